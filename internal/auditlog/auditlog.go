@@ -61,7 +61,7 @@ type Trailer struct {
 	Exported time.Time `json:"exported"`
 	Filter   Filter    `json:"filter"` // which records were asked for
 	LogCondition
-	// These are the two signatures.
+	// Either signature may be absent.
 	Ed25519 string `json:"signed,omitempty"`
 	HMAC    string `json:"signature,omitempty"`
 }

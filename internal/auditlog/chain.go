@@ -19,8 +19,7 @@ const (
 	extendEvery = time.Second
 	// largestPart is how many records one part of the chain covers at most.
 	largestPart = 500
-	// postAfter is how long a day's checkpoint waits after that day's first record. It then also covers the records that
-	// follow straight from that one.
+	// postAfter is how long a checkpoint waits once it is due, so that it also covers the records that follow straight on.
 	postAfter = 30 * time.Second
 )
 

@@ -16,8 +16,7 @@ import (
 )
 
 // This file writes the audit log as JSON Lines, for Verify to check later. There is one line for each selected record,
-// and then a Trailer. Each line ends with a hash that covers it and all the lines before it: the file's chain.
-// That is separate from the log's own chain, which is in the store.
+// and then a Trailer. The package's comment tells the file's chain from the log's own.
 
 // Keys sign an export. Either may be zero.
 type Keys struct {
@@ -49,15 +48,15 @@ func newExporter(w io.Writer, log Log, filter Filter, keys Keys) *exporter {
 // and is not an error. An export that fails midway has no last line, and so does not verify.
 func Export(ctx context.Context, w io.Writer, log Log, filter Filter, keys Keys) error {
 	e := newExporter(w, log, filter, keys)
-	findings, err := e.readAll(ctx, e.recordWriter(ctx))
+	condition, err := e.readAll(ctx, e.recordWriter(ctx))
 	if err != nil {
 		return err
 	}
-	return e.writeTrailer(findings)
+	return e.writeTrailer(condition)
 }
 
-// recordWriter returns a function that takes each record with its JSON, which lacks the closing brace, and writes it if it
-// is selected. An unreadable record always is, since nobody can tell whether it matches the filter.
+// recordWriter returns a function that takes each record with its line, from lineOf, and writes it if it is selected.
+// An unreadable record always is, since nobody can tell whether it matches the filter.
 func (e *exporter) recordWriter(ctx context.Context) func(work.AuditEntry, string) error {
 	return func(entry work.AuditEntry, line string) error {
 		if entry.Event != approval.EventUnreadable && !e.filter.selects(entry.Record) {
@@ -68,7 +67,6 @@ func (e *exporter) recordWriter(ctx context.Context) func(work.AuditEntry, strin
 		}
 		e.count++
 		const noHMACKey = "" // only the Trailer gets an HMAC
-		// SpellInvisibleInJSON escapes invisible characters, so that they cannot hide anything from someone who reads the file.
 		return e.writeLine(plaintext.SpellInvisibleInJSON(line), noHMACKey)
 	}
 }
@@ -77,7 +75,7 @@ func (e *exporter) recordWriter(ctx context.Context) func(work.AuditEntry, strin
 // With that, an export which begins at the record can be checked against a checkpoint. It returns "" at the chain's start,
 // and if the hash is not known.
 func (e *exporter) follows(ctx context.Context, seq int64) string {
-	for part := range e.log.Chain(ctx, seq-1) { // The chain is stored in parts, each with the hashes of a run of records.
+	for part := range e.log.Chain(ctx, seq-1) {
 		if before, _ := hashAt(part, seq-1); before != (hash{}) {
 			return followsMember + hex.EncodeToString(before[:]) + `"`
 		}
@@ -87,8 +85,8 @@ func (e *exporter) follows(ctx context.Context, seq int64) string {
 }
 
 // writeTrailer writes the last line, signed with whichever keys there are, and flushes the export.
-func (e *exporter) writeTrailer(findings LogCondition) error {
-	trailer := Trailer{Format: Format, Count: e.count, Exported: time.Now().UTC(), Filter: e.filter, LogCondition: findings}
+func (e *exporter) writeTrailer(condition LogCondition) error {
+	trailer := Trailer{Format: Format, Count: e.count, Exported: time.Now().UTC(), Filter: e.filter, LogCondition: condition}
 	body := strings.TrimSuffix(plaintext.SpellInvisibleInJSON(jsonval.Compact(trailer)), "}")
 	if signed := e.keys.Signer.sign(exportMessage(e.chain, []byte(body))); signed != "" {
 		body += ed25519Member + signed + `"`

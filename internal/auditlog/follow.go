@@ -38,9 +38,9 @@ type follower struct {
 	shortSince  time.Time // when the log was first seen to end before the position; zero while it does not
 }
 
-// Follow is like Export, but goes on with each new record. When ctx ends it writes the Trailer, which is an export's last
-// line, and signs that with keys. Once it has started, it keeps trying a log that cannot be read, and says so on notices.
-// It fails if the log's numbers are used again, since it would then skip records.
+// Follow is like Export, but goes on with each new record, and writes the Trailer when ctx ends. Once it has started, it
+// keeps trying a log that cannot be read, and says so on notices. It fails if the log's numbers are used again, since it
+// would then skip records.
 func Follow(ctx context.Context, w, notices io.Writer, log Log, filter Filter, keys Keys) error {
 	f := follower{exporter: newExporter(w, log, filter, keys), notices: notices}
 	// This fails if the log cannot be read at the start, or filter.After is beyond its end.
@@ -58,8 +58,7 @@ func Follow(ctx context.Context, w, notices io.Writer, log Log, filter Filter, k
 		}
 		f.noteReachability(pollErr)
 		if !queue.Sleep(ctx, followEvery) { // ctx has ended
-			findings := f.finish() // how the records that were read compare with the log's hash chain
-			return f.writeTrailer(findings)
+			return f.writeTrailer(f.finish())
 		}
 	}
 }

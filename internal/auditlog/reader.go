@@ -14,8 +14,7 @@ import (
 )
 
 // This file reads the audit log from the store, and looks for signs of tampering as it goes. It compares each record
-// with the log's hash chain, which is stored in parts (work.ChainPart) that each cover a run of records. What it finds goes
-// in a LogCondition, as lists of record numbers. Exports and reports both read the log this way.
+// with the log's hash chain, and puts what it finds in a LogCondition. Exports and reports both read the log this way.
 
 const (
 	// lateAfter is how soon a record must be added to the chain after it is written. A later one could have been changed
@@ -73,7 +72,7 @@ func Read(ctx context.Context, log Log, signer Signer, after int64, visit func(a
 }
 
 // readAll visits the records up to the log's end, each with its line, which is the JSON text that the chain hashes.
-// It returns LogCondition even with an error.
+// It returns the LogCondition even with an error.
 func (r *reader) readAll(ctx context.Context, visit func(e work.AuditEntry, line string) error) (LogCondition, error) {
 	last, err := r.lastRecord(ctx)
 	if err == nil {
@@ -188,8 +187,8 @@ func (r *reader) giveUpOn(count int) {
 	r.waiting = r.waiting[count:]
 }
 
-// judge lists a record as Altered, OtherKey or Late, or as Vouched if it is none of those. OtherKey means that it was added
-// to the chain under another key or none. part is the first part of the chain that ends at or after the record.
+// judge lists a record as Altered, OtherKey or Late, or as Vouched if it is none of those. part is the first part of the
+// chain that ends at or after the record.
 func (r *reader) judge(record unchecked, part work.ChainPart) {
 	before, hasBefore := hashAt(part, record.seq-1)
 	after, hasAfter := hashAt(part, record.seq)
@@ -232,7 +231,7 @@ func (r *reader) noteLate(record unchecked, added time.Time) {
 	}
 }
 
-// finish returns the LogCondition. The reader must not be used afterwards.
+// finish lists the records that still wait as Unchained, and the copies as Altered. The reader must not be used afterwards.
 func (r *reader) finish() LogCondition {
 	r.giveUpOn(len(r.waiting))
 	// Sorting puts each copy of a record straight after its original.

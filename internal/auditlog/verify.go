@@ -19,9 +19,6 @@ import (
 // This file checks an exported audit log, without the store. An export has one JSON line for each record, and then a
 // Trailer. Two hash chains are involved. The file's chain is in the "chain" member of each line, and the Trailer's
 // signatures cover it. The log's own chain is worked out again from the records, to be compared with a checkpoint.
-//
-// The Trailer also lists, as ranges of record numbers, what the exporter found in Redis. Examples are the records that
-// were Missing, Unreadable or lost in a rewind (Rewound), and those that matched the log's own chain (Vouched).
 
 const maxLineBytes = 64 << 20
 

@@ -20,9 +20,8 @@ import (
 // in its RequestedToolConfirmations. Last, ADK makes a call of its own, the confirmation, which wraps the original.
 // Answering that confirmation is how the call is resumed.
 
-// park opens a request for each call that the gate or a tool has asked a confirmation for. It looks in r.unsavedEvents.
-// It only adds to r.nextCommit, and does not send that.
-// It returns the plan, or nil if there is none.
+// park opens a request for each call in r.unsavedEvents that the gate or a tool has asked a confirmation for. It only
+// adds to r.nextCommit, and does not send that. It returns the plan, or nil if there is none.
 func (r *run) park(ctx context.Context) approval.Plan {
 	w := r.worker
 	opening := requests.Opening{
@@ -58,16 +57,16 @@ func (r *run) park(ctx context.Context) approval.Plan {
 	}
 	turn := w.conv.Turn
 	opening.Requester = turn.Requester
-	opening.Asked = turn.Asked // the start of the message that began the turn
-	// The store's epoch grows at each rewind, real or suspected. If it has grown since the turn's message, Redis may have
-	// lost an earlier run of this turn. The calls are then doubted, and get a card even under apply.
+	opening.Asked = turn.Asked
+	// If the epoch has grown since the turn's message, Redis may have lost an earlier run of this turn. The calls then get
+	// a card even under apply.
 	opening.Doubted = turn.Epoch < w.epoch
 	opening.Epoch = w.epoch
 	opening.Direct = turn.Direct // whether it was asked in a direct or group message
 	plan := w.cfg.Requests.Open(ctx, r.nextCommit, w.now(), opening)
-	turn.Plan = plan[0].PlanIDs() // any step lists the IDs of all the plan's requests
-	turn.NextPlanStep = 0         // the index of the first step whose ending the agent has not been given
-	turn.Failures = 0             // parking is progress, so failed tries are counted afresh
+	turn.Plan = plan[0].PlanIDs()
+	turn.NextPlanStep = 0
+	turn.Failures = 0 // parking is progress, so failed tries are counted afresh
 	w.conv.Requests = append(w.conv.Requests, turn.Plan...)
 	// The authors of held messages are told again that they wait, as their Withdraw button was for the previous plan.
 	w.conv.HeldNotified = 0
@@ -84,8 +83,7 @@ func (r *run) parkedCall(confirmation, callID string, reply []*genai.FunctionCal
 	// a confirmation itself. The other is any call of an unvetted turn, which quotes an app or someone who may not talk
 	// to the agent.
 	parked.NeedsPerson = seen.Decision != gate.DecisionPark || conv.Turn.Unvetted
-	// A request with an Obstacle lapses as soon as it is made. One obstacle is that the call is blocked, as a repeat
-	// of a rejected call is.
+	// A request with an Obstacle lapses as soon as it is made. One obstacle is that the call is blocked.
 	parked.Obstacle = conv.Blocked.Reason(seen.Call.Digest(conv.ID), r.worker.now())
 	// Another is that an earlier call of the reply, on which this one may depend, will not run.
 	position := slices.IndexFunc(reply, func(call *genai.FunctionCall) bool { return call.ID == callID })

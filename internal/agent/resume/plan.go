@@ -22,11 +22,11 @@ import (
 // yet to hear. Once the head is decided, a run answers its parked call. That calls the tool if the head is approved,
 // and gives the agent the ending in any case.
 
-// lookupRetry is how long an approved call waits when Slack cannot confirm its voters, or its server has yet to answer.
+// lookupRetry is the wait after someone could not be looked up in Slack, or while an approved call's server is starting.
 const lookupRetry = time.Second
 
-// advancePlan moves a parked turn on. Requests are decided in any order, but
-// run, and are told to the agent, in the order proposed. A nil Reschedule has the caller take another step at once.
+// advancePlan moves a parked turn on. Requests are decided in any order. But they run, and the agent hears of them, in
+// the order proposed. Its results are those of step.
 func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 	head := w.plan[w.conv.Turn.NextPlanStep]
 	upkeep := w.planUpkeep(head)
@@ -40,7 +40,7 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 		return &work.Reschedule{Done: true}, nil // the verdict or the postcheck's finding wakes the job
 	case w.backingOff():
 		return w.untilRetry(), nil
-	case head.State == approval.Approved && w.cfg.ServerIsStarting(head.Call.Server): // The MCP server has yet to list its tools.
+	case head.State == approval.Approved && w.cfg.ServerIsStarting(head.Call.Server):
 		return &work.Reschedule{After: lookupRetry}, nil
 	}
 	r := w.newRun()
@@ -67,7 +67,7 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 		r.answering.afterEnding = askModel
 	}
 	next, err := r.execute(ctx, answerTo(head))
-	if changes := r.answering.toolChanges; changes != nil { // The run was aborted for a postcheck, after the tool changed the session.
+	if changes := r.answering.toolChanges; changes != nil { // The run was aborted for a postcheck.
 		return nil, w.saveToolChanges(ctx, changes)
 	}
 	return next, err
@@ -108,7 +108,7 @@ func (w *worker) tellHeld(commit *work.Commit, head *approval.Request) {
 		case author == nil: // No person wrote it.
 		case awaitsVerdict:
 			commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Held, Request: head.ID, Person: *author})
-			if head.HasCard() { // This has the card posted again if it was deleted.
+			if head.HasCard() {
 				commit.Notify(outgoing.ForCard(head.Card()), outgoing.Notice{Kind: outgoing.RepostIfDeleted})
 			}
 		default:

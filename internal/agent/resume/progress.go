@@ -13,8 +13,7 @@ import (
 const progressEvery = time.Second
 
 // progress tells a Slack thread that the agent is working, and with which tool. It ticks on a timer for as long as one
-// run lasts, and sends a notice whenever the tool has changed since the last. A run is one call of ADK's runner, and
-// a turn may take several.
+// run lasts, and sends a notice whenever the tool has changed since the last.
 type progress struct {
 	send func(outgoing.Notice)
 	// checkStop cancels the run if someone has said stop, unless an approved call may be running. Each tick calls it, so

@@ -7,8 +7,8 @@ import (
 	"google.golang.org/genai"
 )
 
-// recent is a session without the events that no longer fit the model's context. ADK
-// goes through every event that it is given at each step, so those would only cost time.
+// recent is a session without the events that no longer fit the model's context. Those would only cost time, since ADK
+// goes through all the events for each request to the model.
 type recent struct {
 	session.Session
 	from int // the index of the first event that is kept
@@ -40,7 +40,6 @@ func (e laterEvents) All() iter.Seq[*session.Event] {
 
 // skipEventsBefore makes later runs skip the events before first, the oldest message that still fits the model's
 // context. It finds that message by its text, and does nothing if there is no match. first must have at least one part.
-// The number of events to skip is kept in w.conv, the conversation's stored state.
 func (w *worker) skipEventsBefore(first *genai.Content) {
 	events := w.session.Events()
 	for i := w.conv.SkippedEvents; i < events.Len(); i++ {

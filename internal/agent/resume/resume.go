@@ -76,7 +76,7 @@ type Config struct {
 	Retention time.Duration
 }
 
-// Driver runs the conversations that this replica's workers lease. It keeps nothing that the Store lacks.
+// Driver runs the conversations that this replica's workers lease. It keeps no state outside the Store.
 type Driver struct {
 	cfg Config
 }
@@ -84,7 +84,7 @@ type Driver struct {
 // New returns a Driver. It works only while a pool of workers passes the jobs of the queue work.Conversations to
 // [Driver.Converse].
 func New(cfg Config) *Driver {
-	tree.MakeSafeForConcurrentRuns(cfg.Agent) // makes the agent and its sub-agents safe for concurrent runs
+	tree.MakeSafeForConcurrentRuns(cfg.Agent)
 	return &Driver{cfg}
 }
 

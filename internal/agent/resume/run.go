@@ -16,11 +16,11 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// This file has the life of a run, which is one call of ADK's runner. A turn takes one run for its message, and one
-// more for each parked call, to give the agent that call's ending. An approved call's tool is called during that run.
+// This file has the life of a run. A turn takes one run for its message, and one more for each parked call, to give the
+// agent that call's ending. An approved call's tool is called during that run.
 //
-// A run stores its work at safe points, from which a later run could go on. At each, it commits
-// the session's new events along with all else that is pending.
+// A run stores its work at safe points, from which a later run could go on. At each, it commits the session's new events
+// along with nextCommit.
 
 // maxModelRequests is the most requests to the model that one turn may make.
 const maxModelRequests = 50
@@ -74,7 +74,7 @@ type sequel int
 
 const (
 	askModel sequel = iota
-	nextStep        // the agent has more endings to hear first
+	nextStep        // the agent has more endings to hear first, or another worker is to ask the model
 	endTurn         // the plan was withdrawn, or the turn stopped
 )
 
@@ -147,8 +147,8 @@ func (r *run) abort(cause error) error {
 	return cause
 }
 
-// shieldFromShutdown keeps the run from being interrupted until the session has the parked
-// call's ending. After a shutdown or a lost lease, it cancels the run instead and reports false.
+// shieldFromShutdown keeps the run from being interrupted until the session has the parked call's ending. After a
+// shutdown or a lost lease, it cancels the run instead and reports false.
 func (r *run) shieldFromShutdown() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -181,7 +181,7 @@ func (r *run) conclude(ctx context.Context) (*work.Reschedule, error) {
 	w := r.worker
 	r.queueAnswers()
 	var next *work.Reschedule
-	plan := r.park(ctx) // This adds a request to the pending commit for each call that awaits a verdict.
+	plan := r.park(ctx)
 	switch {
 	case plan == nil && r.skipsModel(): // the save after the call's ending has stored everything
 		return nil, nil

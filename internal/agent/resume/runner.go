@@ -62,13 +62,13 @@ func (r *run) callRunner(ctx context.Context, input *genai.Content) error {
 	if err != nil {
 		return err
 	}
-	// This plugin keeps the turn within its limits on steps and tokens, and deals with a reply that was cut short.
+	// This plugin keeps the turn within its limits on model requests and tokens, and deals with a reply that was cut short.
 	turnPlugin, err := plugin.New(plugin.Config{
 		Name:                "mast-turn",
 		BeforeModelCallback: r.beforeModel,
 		AfterModelCallback:  r.afterModel,
 		BeforeAgentCallback: func(agent.Context) (*genai.Content, error) { // ADK has just started a goroutine for the agent
-			growStack() // only for speed: Go would otherwise grow this stack in several costly steps
+			growStack() // only for speed
 			return nil, nil
 		},
 	})

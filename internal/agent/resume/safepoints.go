@@ -11,12 +11,9 @@ import (
 	"google.golang.org/genai"
 )
 
-// A confirmation is ADK's way of pausing a call until it is answered, and the gate parks a call by asking for one.
-
-// safePointSessions is the session service of one run. It stores events only at points
-// that a later run can start from: after a message, after a tool's result, and
-// at the end. A call is thus stored together with its result, or with its
-// confirmation and its request, and a crash cannot leave half a park or half a resume.
+// safePointSessions is the session service of one run. It stores events only at points that a later run can start from:
+// after a message, after a tool's result, and at the end. So a call is stored together with its result, or with its
+// confirmation (see park.go) and its request. A crash cannot leave half a park or half a resume.
 type safePointSessions struct {
 	session.Service // the runner calls only Get and AppendEvent
 	run             *run
@@ -37,12 +34,12 @@ func (c safePointSessions) AppendEvent(ctx context.Context, _ session.Session, e
 	if r.abortErr != nil {
 		return r.abortErr
 	}
-	w.scrubCredentials(event) // The model must not see the bot's own credentials in a tool's result.
+	w.scrubCredentials(event)
 	if err := w.cfg.Store.Stage(w.session, withoutPayloads(event)); err != nil {
 		return err
 	}
 	r.unsavedEvents = append(r.unsavedEvents, event)
-	// Take counts the messages to remove from the inbox. It is above 0 only until the turn's message is stored.
+	// TakeFromInbox is above 0 only until the turn's message is stored.
 	isSafePoint := r.nextCommit.TakeFromInbox > 0
 	for _, part := range parts(event) {
 		w.learnSecrets(part.Text)
@@ -133,8 +130,8 @@ func parts(event *session.Event) (all []*genai.Part) {
 	return all
 }
 
-// saveProgress commits the staged events, with the conversation and all else that is pending. It does so even if
-// ctx has ended. An error aborts the run. The caller holds r.mu.
+// saveProgress commits the staged events with r.nextCommit, even if ctx has ended. An error aborts the run.
+// The caller holds r.mu.
 func (r *run) saveProgress(ctx context.Context) error {
 	w := r.worker
 	w.conv.LastProgressAt = w.now()

@@ -78,14 +78,12 @@ func (w *worker) stopTurn(commit *work.Commit, by approval.Person) {
 	case c.Turn != nil:
 		c.Turn = nil
 	}
-	// The agent is given the NoteForNextMessage along with its next message.
 	c.NoteForNextMessage = by.String() + " told you to stop. Do not take that work up again unless you are asked to."
 	commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Stopped, Person: by})
 }
 
-// dropStopped takes the first message off the inbox unread, since it was sent before a stop.
-// Its author is told. If the message says that alerts have changed, tellNews still posts that in Slack, though the
-// agent does not hear it. The inbox must not be empty.
+// dropStopped takes the first message off the inbox unread, since it was sent before a stop. Its author is told. News of
+// alerts is still posted in Slack, though the agent does not hear it. The inbox must not be empty.
 func (w *worker) dropStopped(ctx context.Context) error {
 	commit := w.newCommit()
 	if author := w.inbox[0].Author; author != nil {

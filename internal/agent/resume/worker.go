@@ -14,8 +14,7 @@ import (
 )
 
 // worker does the next thing that a conversation needs, from what the store held a moment ago. This file calls that a
-// step, which is not a step of a plan.
-// After any error it is thrown away, so it changes its copy freely.
+// step, which is not a step of a plan. A worker is thrown away after its one step, so it changes its copy freely.
 type worker struct {
 	cfg       Config
 	lease     work.Lease
@@ -65,7 +64,7 @@ func (w *worker) newCommit() *work.Commit {
 		Lease:         &w.lease,
 		SkipWake:      true, // The requests that it saves need not wake this conversation, which is at work already.
 		Conversation:  w.conv,
-		RequireAbsent: []string{work.Stops.Key(w.conv.ID)}, // It fails if this key exists.
+		RequireAbsent: []string{work.Stops.Key(w.conv.ID)},
 	}
 }
 

@@ -31,7 +31,6 @@ func Tools(ctx context.Context, root agent.Agent) ([]tool.Tool, error) {
 	return all, nil
 }
 
-// ownTools lists the tools of one agent.
 func ownTools(ctx context.Context, a agent.Agent) ([]tool.Tool, error) {
 	llm, ok := AsLLM(a)
 	if !ok { // Only an LLM agent has tools.

@@ -48,9 +48,9 @@ func All(root agent.Agent) []agent.Agent {
 	return all
 }
 
-// MakeSafeForConcurrentRuns makes an agent, and those below it, safe for concurrent runs. ADK would set an agent's default mode during
-// its first run, so that is done here. ADK also appends to each agent's tools during every run, so their spare capacity
-// is removed, which makes each append copy them.
+// MakeSafeForConcurrentRuns removes two races from an agent and those below it. ADK would set an agent's default mode
+// during its first run, so that is done here. ADK also appends to each agent's tools during every run, so their spare
+// capacity is removed, which makes each append copy them.
 func MakeSafeForConcurrentRuns(root agent.Agent) {
 	for _, a := range All(root) {
 		if llm, ok := AsLLM(a); ok {
@@ -62,9 +62,8 @@ func MakeSafeForConcurrentRuns(root agent.Agent) {
 	}
 }
 
-// ADKType names the ADK type behind a tool or toolset, such as
-// "tool/agenttool.agentTool", looking through ADK's filter and confirmation
-// wrappers. It is "" for a type from elsewhere.
+// ADKType names the ADK type behind a tool or toolset, such as "tool/agenttool.agentTool". It looks through ADK's filter
+// and confirmation wrappers. It is "" for a type from elsewhere.
 func ADKType(value any) string { return origin(reflect.ValueOf(value)) }
 
 func origin(v reflect.Value) string {

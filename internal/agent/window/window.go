@@ -23,7 +23,7 @@ import (
 const (
 	// bytesPerToken is low for prose, and about right for JSON and logs.
 	bytesPerToken = 3
-	// keptBytes is the size of the largest top-level value that an old result keeps. That is enough to say how a call was decided.
+	// keptBytes is the size of the largest top-level value that an old result keeps, other than its "approval".
 	keptBytes   = 700
 	partBytes   = 80   // what a part takes beyond its own text
 	leastRoom   = 2000 // bytes for the contents, however large the instruction and tools are

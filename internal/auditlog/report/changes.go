@@ -34,7 +34,7 @@ type Change struct {
 	HadCard bool `json:"had_card"`
 	// CardUnknown is set if an earlier release wrote its records, and they do not show whether it had a card.
 	CardUnknown bool `json:"card_unknown,omitempty"`
-	// Approvers are those whose votes stood at its end.
+	// Approvers are those who voted for it since its last edit, even if their votes were too few or it was then rejected.
 	Approvers  []string `json:"approvers,omitempty"`
 	EditedBy   string   `json:"edited_by,omitempty"`
 	RejectedBy string   `json:"rejected_by,omitempty"`
@@ -67,8 +67,7 @@ type Source struct {
 	last *int64
 }
 
-// Changes calls visit with each selected change, as it ends. Those that are still open come last. It returns
-// what reading found out about the log itself, such as which records are missing.
+// Changes calls visit with each selected change, as it ends. Those that are still open come last.
 func Changes(ctx context.Context, source Source, visit func(*Change) error) (auditlog.LogCondition, error) {
 	open := map[string]*Change{} // by request ID
 	finish := func(c *Change) error {
@@ -82,7 +81,7 @@ func Changes(ctx context.Context, source Source, visit func(*Change) error) (aud
 		return visit(c)
 	}
 	const fromTheStart = 0 // a selected change may have begun before the filter's time
-	findings, err := auditlog.Read(ctx, source.Log, source.Signer, fromTheStart, func(r approval.Record) error {
+	condition, err := auditlog.Read(ctx, source.Log, source.Signer, fromTheStart, func(r approval.Record) error {
 		if source.last != nil && r.Seq > *source.last {
 			return nil
 		}
@@ -102,15 +101,15 @@ func Changes(ctx context.Context, source Source, visit func(*Change) error) (aud
 		return nil
 	})
 	if err != nil {
-		return findings, err
+		return condition, err
 	}
 	oldestFirst := func(a, b *Change) int { return cmp.Compare(a.Record, b.Record) }
 	for _, c := range slices.SortedFunc(maps.Values(open), oldestFirst) {
 		if err := finish(c); err != nil {
-			return findings, err
+			return condition, err
 		}
 	}
-	return findings, nil
+	return condition, nil
 }
 
 // isSelectedBy reports whether a change passes a filter. It is enough for one of its rules to match.

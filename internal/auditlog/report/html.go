@@ -16,7 +16,7 @@ import (
 )
 
 // This file writes a report as one HTML page. page.html has three templates: "head" for the summary and its bar charts,
-// "change" for each row, and "foot". A change is one call that an agent asked to make, and what became of it.
+// "change" for each row, and "foot".
 
 //go:embed page.html
 var pageText string

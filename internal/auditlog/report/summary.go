@@ -11,9 +11,8 @@ import (
 	"github.com/mastbot/mastbot/internal/auditlog"
 )
 
-// This file adds a report's changes up, in all and for each rule of the policy. A change is one call that an agent asked
-// to make, whether or not it ran. The file also advises on the rules: which might do without a card, and which are
-// approved too fast to have been read.
+// This file adds a report's changes up, in all and for each rule of the policy. It also advises on the rules: which might
+// do without a card, and which are approved too fast to have been read.
 
 const (
 	// An approval within quickSeconds came too soon for anyone to have read the card.
@@ -77,7 +76,6 @@ func newSummary() *Summary {
 	return &Summary{Outcomes: map[string]int{}, Days: map[string]int{}, Rules: []*Rule{}, CannotSee: cannotSee, rules: map[string]*Rule{}}
 }
 
-// countIf adds one to a counter if a condition holds.
 func countIf(counter *int, condition bool) {
 	if condition {
 		*counter++
@@ -123,13 +121,12 @@ func (r *Rule) add(c *Change) {
 }
 
 // finish is called once every change has been added. It fills in the warnings, and each rule's median wait and advice.
-// findings says whether the audit log was tampered with, or has gaps.
-func (s *Summary) finish(findings auditlog.LogCondition) {
-	if fault := findings.Fault(); fault != nil {
+func (s *Summary) finish(condition auditlog.LogCondition) {
+	if fault := condition.Fault(); fault != nil {
 		s.Warnings = append(s.Warnings, "Do not trust this report: "+fault.Error()+".")
 	}
 	const fromTheStart = 0 // a report reads the whole log
-	s.Warnings = append(s.Warnings, findings.Gaps(fromTheStart)...)
+	s.Warnings = append(s.Warnings, condition.Gaps(fromTheStart)...)
 	s.Rules = slices.AppendSeq(s.Rules, maps.Values(s.rules))
 	slices.SortFunc(s.Rules, func(a, b *Rule) int { return cmp.Or(b.Cards-a.Cards, b.Calls-a.Calls, cmp.Compare(a.Name, b.Name)) })
 	for _, r := range s.Rules {

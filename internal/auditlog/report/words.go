@@ -11,8 +11,7 @@ import (
 )
 
 // This file puts a Change into words, for the text report and for the HTML template, page.html. The words come from
-// people, models and tools, so each method cuts them short, and has plaintext.SpellInvisible write out invisible characters.
-// A Change is one row of the report: a call that an agent asked to make, and what became of it.
+// people, models and tools, so each method cuts them short, and spells out their invisible characters.
 
 const (
 	minuteLayout = "2006-01-02 15:04"

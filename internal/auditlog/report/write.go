@@ -16,8 +16,8 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
-// This file writes a report in each of its formats, but for HTML, which is in html.go. Each change is written as the
-// log is read. plaintext.SpellInvisible and SpellInvisibleInJSON write out invisible characters, so that no text can hide anything.
+// This file writes a report in each format except HTML, which is in html.go. Each change is written as the log is read.
+// Invisible characters are spelled out, so that no text can hide anything.
 
 // Write writes a report as text, html, csv or json. It returns the Summary, which a CSV has no room for.
 func Write(ctx context.Context, w io.Writer, source Source, format string) (*Summary, error) {
@@ -47,12 +47,11 @@ func Write(ctx context.Context, w io.Writer, source Source, format string) (*Sum
 // summarize calls visit with each selected change, as [Changes] does, and returns their Summary.
 func summarize(ctx context.Context, source Source, visit func(*Change) error) (*Summary, error) {
 	summary := newSummary()
-	// logFaults says whether the log itself has gaps or altered records. The summary warns of those.
-	logFaults, err := Changes(ctx, source, func(c *Change) error {
+	condition, err := Changes(ctx, source, func(c *Change) error {
 		summary.add(c)
 		return visit(c)
 	})
-	summary.finish(logFaults)
+	summary.finish(condition)
 	return summary, err
 }
 

@@ -211,7 +211,6 @@ func (c Config) admitOperator(r *http.Request) (tokens.Holder, error) {
 	return tokens.Holder{}, nil
 }
 
-// admitCallerOrApprover admits the token of a caller or of an approver.
 func (c Config) admitCallerOrApprover(r *http.Request) (tokens.Holder, error) {
 	return c.Tokens.Holder(r.Context(), tokens.Bearer(r))
 }

@@ -11,8 +11,7 @@ import (
 )
 
 // This file holds the operations of /v1 that take an approver's token: reading a card, and giving a verdict on it.
-// They let a person decide without Slack, under the same rules as a click on the card.
-// They are reached only with such a token, so in.holder.Approver, the person whose token it is, is never nil here.
+// They let a person decide without Slack, under the same rules as a click on the card. in.holder.Approver is never nil here.
 
 // currentCard returns the card of the request that the URL names, as it stands now. It also returns a Click, which
 // tells c.Requests who is acting, and on which version of that card.
@@ -57,7 +56,7 @@ func (c Config) showCard(in incoming, reveal bool) (any, error) {
 	for _, step := range card.EarlierEdits {
 		shown.Warnings = append(shown.Warnings, fmt.Sprintf("Request %s, which runs before this, was edited by %s.", step.ID, step.Editor))
 	}
-	if card.Shared() { // by several steps
+	if card.Shared() {
 		for _, step := range card.Steps {
 			shown.Steps = append(shown.Steps, show(step))
 		}

@@ -18,10 +18,7 @@ import (
 
 // This file holds the operations of /v1 for a caller that runs its own calls, such as a hook or a script. The caller
 // asks (askCall or askPlan), waits for the verdict (show), claims the request (claim), runs the call itself, and says
-// how it ended (report). Each handler returns the reply, which is sent as JSON. api.go has the routes.
-//
-// in.holder is whoever showed the HTTP request's token. A question's key makes it safe to send again, since the same key
-// gets the same request. A nonce names one attempt to run a call, and ties the report to the claim.
+// how it ended (report). api.go has the routes.
 
 const (
 	longestWait = 5 * time.Minute
@@ -141,8 +138,8 @@ func (c Config) show(in incoming) (any, error) {
 	defer stopWatching()
 	isDecided := func(r *approval.Request) bool { return r.State != approval.Pending && !r.Ending.IsChecking() }
 	r, err := c.Requests.Wait(ctx, in.holder.Name, in.PathValue("id"), isDecided)
-	// When its time runs out, Wait gives only the ID and the state, and so no tool. Called again with the context that
-	// has ended, it reads the whole request at once.
+	// When its time runs out, Wait gives only a stub, which has no tool. Called again with the context that has ended, it
+	// reads the whole request at once.
 	if err == nil && r.Call.Tool == "" {
 		r, err = c.Requests.Wait(ctx, in.holder.Name, in.PathValue("id"), isDecided)
 	}

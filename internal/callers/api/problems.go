@@ -66,12 +66,12 @@ func (c Config) explain(r *http.Request, err error) (int, wire.Problem) {
 
 // refusalStatuses holds the status for each ground on which a person can be refused. Any other ground is a 409.
 var refusalStatuses = map[people.Ground]int{
-	people.Barred:                 http.StatusForbidden, // a guest, a bot or the like
+	people.Barred:                 http.StatusForbidden,
 	people.NotAllowed:             http.StatusForbidden,
 	people.OwnRequest:             http.StatusForbidden,
 	people.TooEarly:               http.StatusForbidden, // a backup, before the request has escalated
 	people.EditDenied:             http.StatusForbidden,
-	people.EditNeedsOtherApprover: http.StatusForbidden, // they could not approve the call as they edited it
+	people.EditNeedsOtherApprover: http.StatusForbidden,
 	people.Gone:                   http.StatusNotFound,
 	people.CannotCheck:            http.StatusServiceUnavailable,
 }

@@ -9,7 +9,7 @@ import (
 
 // This file holds the operations of /v1 that give work to the hosted agent over HTTP: a task in words, or a
 // notification from Alertmanager. They take the operator's token, MASTBOT_API_TOKEN, which is checked before a handler
-// runs. Each handler returns the reply, which is sent as JSON.
+// runs.
 
 // opened is the reply to a task or an alert. ID names its conversation, and is "" for an alert that has none.
 type opened struct {

@@ -22,7 +22,7 @@ import (
 // refusal is sent at once. A call that needs approval becomes a request, and is returned as a waitingCall, which wait.go
 // answers later. So a function here that returns a nil *waitingCall has sent the answer already.
 //
-// Throughout, to has the JSON-RPC call (to.rpc) and writes its answer, and holder is the caller whose token came with it.
+// Throughout, the parameter named to has the JSON-RPC call, and writes its answer. holder is the caller who sent it.
 
 // keepAliveEvery is how often a caller is sent a sign that its call still waits, during its hold.
 const keepAliveEvery = 10 * time.Second
@@ -69,7 +69,7 @@ func (g *Gateway) findTool(ctx context.Context, holder tokens.Holder, name strin
 	case t != nil:
 		return t, ""
 	case err != nil && !errors.Is(err, upstream.ErrNotSignedIn):
-		return nil, jsonval.StringOrJSON(g.Mask.HideKnownValues(err.Error())) // the error's text, with the bot's own credentials masked
+		return nil, jsonval.StringOrJSON(g.Mask.HideKnownValues(err.Error()))
 	}
 	// The tool may be on a server that cannot be reached or needs a sign-in, so the agent is told of any such server.
 	missingServers := g.Servers.Absences(ctx, holder.Who(), holder.MayUse)
@@ -90,19 +90,19 @@ func newCall(holder tokens.Holder, t *upstream.Tool, args approval.Args) (_ requ
 // ask has policy judge a call or a plan. It then runs a read, reports a refusal, or returns the request to wait for.
 // t is the tool of a lone call. It is nil for a plan, which is never passed through as a read.
 func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *upstream.Tool, q requests.Question) *waitingCall {
-	// A hold is the stored note that this connection waits for a request. holder.Hold is how long it may wait.
+	// A requests.Hold notes that this connection waits for a request. holder.Hold is how long it may wait.
 	hold := g.Requests.NewHold(holder.Name, holder.Hold)
 	q.Hold = hold
 	// Asking fills in the caller's settings, owner and proof of identity.
 	answer, err := g.Requests.Ask(ctx, holder.Asking(q))
-	to.rpc.Params.Arguments = nil // frees their memory, since a held call may wait for a long time
+	to.rpc.Params.Arguments = nil // frees their memory, since the call may wait for a long time
 	switch {
 	case err != nil:
 		to.sendError(g.explain(err))
 	case answer.Decision == calls.Read:
 		g.relayRead(ctx, to, t, answer.Call)
 	case answer.Request == nil: // the call is invalid, denied or a dry run
-		to.sendError(calls.ReportText(answer.Report(answer.Call))) // says in plain text why it did not run
+		to.sendError(calls.ReportText(answer.Report(answer.Call)))
 	default:
 		return &waitingCall{
 			to:          to,

@@ -1,9 +1,8 @@
 // Package gateway offers the tools of mastbot's MCP servers to agents that it does not host. It speaks stateless
 // streamable HTTP.
 //
-// A read passes through. A mutating call becomes a request, and its connection is kept open until the
-// request ends or the caller's hold time is over. An approved call runs even if its caller has stopped waiting.
-// In this package, a held call is one that waits in that way.
+// A read passes through. A mutating call becomes a request, and its connection is kept open until the request has settled
+// or the caller's hold is over. An approved call runs even if its caller has stopped waiting.
 //
 // Start with [Gateway.ServeHTTP], which relays a tool call as raw JSON and leaves the rest of the protocol to the
 // SDK. [Gateway.Run] runs the approved calls.
@@ -55,7 +54,7 @@ type Config struct {
 	Mask mask.Mask
 	// URL is where callers reach the bot. A request whose Origin header names another site is refused.
 	URL string
-	// UntilStopping is a context that ends when the bot is stopping. Each held call is then answered with the state of its request.
+	// UntilStopping ends when the bot is stopping. Each waiting call is then answered with the state of its request.
 	UntilStopping context.Context
 	Log           *slog.Logger
 }
@@ -68,7 +67,7 @@ type Gateway struct {
 	sdk http.Handler
 	// bodies bounds the memory that request bodies take.
 	bodies *share.Bodies
-	// These count and limit the approved calls that are running. Each is the limit for one server, or for one caller.
+	// These count and limit the approved calls that are running.
 	runningByServer, runningByCaller share.Slots
 	// reads counts and limits each caller's reads that wait for their servers.
 	reads share.Slots
@@ -114,9 +113,9 @@ type rpc struct {
 
 // ServeHTTP answers one MCP message. It takes a caller's bearer token, and refuses an approver's.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	// Thousands of calls may be held. Waiting here, with little on the stack, lets Go shrink each one's stack.
-	if held := g.answer(w, r); held != nil {
-		g.wait(r.Context(), held)
+	// Thousands of calls may be waiting. Waiting here, with little on the stack, lets Go shrink each one's stack.
+	if waiting := g.answer(w, r); waiting != nil {
+		g.wait(r.Context(), waiting)
 	}
 }
 
@@ -147,7 +146,7 @@ func (g *Gateway) admit(w http.ResponseWriter, r *http.Request) (_ tokens.Holder
 }
 
 // answer answers one MCP message and returns nil. If the message is a call that must wait for a request to end, answer
-// returns that held call instead, for wait to answer.
+// returns that call instead, for wait to answer.
 func (g *Gateway) answer(w http.ResponseWriter, r *http.Request) *waitingCall {
 	holder, admitted := g.admit(w, r)
 	if !admitted {

@@ -18,14 +18,13 @@ import (
 // its library. Reading them needs no approval.
 
 // readLibrary answers a request for a resource or a prompt, and logs it as a read. For any other request, both the
-// result and the error are nil. holder is the caller that showed the token, and library must be that caller's.
+// result and the error are nil. library must be holder's.
 func (g *Gateway) readLibrary(
 	ctx context.Context, holder tokens.Holder, library upstream.Library, request mcp.Request,
 ) (mcp.Result, error) {
 	logRead := func(method string, args approval.Args) {
 		calls.LogRead(ctx, g.Log, approval.Call{Tool: method, Caller: holder.Name, Args: args}, holder.Owner, g.Mask)
 	}
-	// The values that g.Mask knows are the bot's own credentials.
 	refusal := func(err error) error {
 		return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: jsonval.StringOrJSON(g.Mask.HideKnownValues(err.Error()))}
 	}
@@ -37,7 +36,7 @@ func (g *Gateway) readLibrary(
 			return nil, refusal(err)
 		}
 		answer := &mcp.ReadResourceResult{Contents: withoutOwnCredentials(g, result.Contents)}
-		answer.CacheScope = privateCacheScope // so that a shared cache gives it to no other caller
+		answer.CacheScope = privateCacheScope
 		return answer, nil
 	case *mcp.GetPromptParams:
 		logRead("prompts/get", approval.Args{"name": params.Name})
@@ -52,6 +51,6 @@ func (g *Gateway) readLibrary(
 
 // withoutOwnCredentials returns a copy of something that a server said, without the bot's own credentials.
 func withoutOwnCredentials[T any](g *Gateway, said T) (clean T) {
-	_ = json.Unmarshal(g.Mask.HideKnownValuesInJSON([]byte(jsonval.Compact(said))), &clean) // said was encoded from a T, so it decodes into one
+	_ = json.Unmarshal(g.Mask.HideKnownValuesInJSON([]byte(jsonval.Compact(said))), &clean) // a T's JSON decodes into a T
 	return clean
 }

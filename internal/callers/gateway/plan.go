@@ -22,9 +22,8 @@ import (
 // A model knows the tool by that longer name, and so may use it in a step.
 var agentPrefix = lazy.Regexp(`^(?:mcp__mastbot__|mcp_mastbot_)`)
 
-// askPlan handles a call of mastbot_plan, and asks for approval of all its steps. It returns the call to hold until the
-// plan has ended, or nil if it has already answered with a refusal. to has the client's JSON-RPC request, and sends the
-// answer to it. holder is the caller whose token came with that request.
+// askPlan handles a call of mastbot_plan, and asks for approval of all its steps. It returns nil if it has already
+// answered with a refusal.
 func (g *Gateway) askPlan(ctx context.Context, to *reply, holder tokens.Holder) *waitingCall {
 	var plan struct {
 		Steps []struct {

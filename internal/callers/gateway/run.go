@@ -43,8 +43,7 @@ func (g *Gateway) Run(ctx context.Context, lease work.Lease) (work.Reschedule, e
 		return false
 	}
 	// step.Request is the first step that has not ended. If it is approved, RecheckNext calls takeSlotsOrWait, and gives
-	// ErrNotReady if the call must wait. Otherwise it checks the policy, the voters and the previews once more.
-	// step.Attempt is set only if the step is then ready to be claimed.
+	// ErrNotReady if the call must wait. step.Attempt is set only if the step has passed its recheck.
 	step, err := g.Requests.RecheckNext(ctx, lease, takeSlotsOrWait)
 	switch {
 	// A Refusal here means that someone cannot be looked up just now.

@@ -55,9 +55,6 @@ var ownTools = []*mcp.Tool{{
 
 // serverFor returns an MCP server that answers one caller's messages other than tool calls. Nothing is registered with
 // that server. A middleware answers reads of resources and prompts, and fills in the empty lists that the SDK returns.
-//
-// holder is the caller whose token came with the message. holder.Who says on whose behalf it uses the configured MCP
-// servers, and holder.MayUse says which of those it may use.
 func (g *Gateway) serverFor(ctx context.Context, holder tokens.Holder) *mcp.Server {
 	serversInstructions := g.Servers.Instructions(ctx, holder.Who(), holder.MayUse)
 	capabilities := &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}
@@ -66,7 +63,6 @@ func (g *Gateway) serverFor(ctx context.Context, holder tokens.Holder) *mcp.Serv
 		capabilities.Resources = &mcp.ResourceCapabilities{}
 		capabilities.Prompts = &mcp.PromptCapabilities{}
 	}
-	// The values that g.Mask knows are the bot's own credentials.
 	safeInstructions := jsonval.StringOrJSON(g.Mask.HideKnownValues(serversInstructions))
 	server := mcp.NewServer(&mcp.Implementation{Name: "mastbot", Version: "1"}, &mcp.ServerOptions{
 		Instructions: strings.TrimSpace(instructions + "\n\n" + safeInstructions),
@@ -89,7 +85,6 @@ func (g *Gateway) serverFor(ctx context.Context, holder tokens.Holder) *mcp.Serv
 }
 
 // fillList puts a caller's own tools, resources or prompts in a result, if it is a list of those.
-// withoutOwnCredentials masks the bot's own credentials in what a server listed.
 func (g *Gateway) fillList(ctx context.Context, holder tokens.Holder, library upstream.Library, result mcp.Result) {
 	switch list := result.(type) {
 	case *mcp.ListToolsResult:

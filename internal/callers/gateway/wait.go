@@ -26,16 +26,15 @@ type waitingCall struct {
 	hold      *requests.Hold // the stored note that the caller is waiting
 	requestID string
 	// nextAttempt is the "attempt" that the agent is told to pass to waitTool, if the request is still open after limit.
-	// waitTool is the gateway's own tool for waiting again, and its attempt only numbers the waits.
 	nextAttempt int
 	// preface, if set, begins the answer. It says that the call repeated an earlier one, and was joined to its request.
 	preface string
-	// isPartlyDone is set once the first step of its plan has ended.
+	// isPartlyDone is set once the wait has moved from requestID to another step of its plan.
 	isPartlyDone bool
 }
 
-// wait answers with the outcome of a request, or of its whole plan, once that has settled. A request has settled when
-// it has ended, and any postcheck has too. wait answers "not yet" if the caller's hold time runs out first, or the bot stops.
+// wait answers with the outcome of a request, or of its whole plan, once that has settled. It answers "not yet" if the
+// caller's hold runs out first, or the bot stops.
 func (g *Gateway) wait(ctx context.Context, w *waitingCall) {
 	defer g.endHold(ctx, w.hold) // this does nothing if the hold has been ended already
 	held, cancel := context.WithTimeout(ctx, w.limit)
@@ -78,9 +77,8 @@ func (g *Gateway) wait(ctx context.Context, w *waitingCall) {
 	w.to.sendError(w.preface + w.notYet(state))
 }
 
-// handOver answers a held call with the outcomes of requests that have all ended. It records them as collected, which
-// means that the caller has been given them. It does so only if a step may have run, and the answer was sent while the
-// caller was still there.
+// handOver answers a waiting call with the outcomes of requests that have all settled. It records that the caller has
+// collected them, but only if a step may have run, and the answer was sent while the caller was still there.
 func (g *Gateway) handOver(ctx context.Context, w *waitingCall, plan approval.Plan) {
 	var result toolResult
 	if len(plan) == 1 {

@@ -25,7 +25,6 @@ type Agent struct {
 	// an agent that sends no event after a command which it leaves running.
 	turnEndEvent string
 	// isGateway reports whether a call is to a tool of mastbot's gateway, which asks for approval itself.
-	// An event is the JSON that the agent writes to the hook's standard input.
 	isGateway func(event) bool
 	// allow returns the JSON object that the hook prints to let a call run. p is the bot's reply to the claim, with the
 	// approved arguments. notice is for the model, and may be "".

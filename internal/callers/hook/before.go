@@ -20,15 +20,11 @@ import (
 // This file is what the hook does before a coding agent's tool call. Unless its copy of the policy says that the call
 // needs neither a card nor a record, it asks the bot, waits for the verdict and claims the request. Any error blocks the
 // call, and its text goes to the model.
-//
-// An event is the JSON that the coding agent gives its hook. A ticket is a file that this run of the hook leaves for the
-// run after the call, which reports the outcome with it.
 
 // before returns nil if a call needs no request, or is approved and claimed.
 func (h *Hook) before(ctx context.Context, e event) error {
 	ctx, cancel := context.WithTimeout(ctx, h.Wait)
 	defer cancel()
-	// A command such as a bare shell is refused if the agent could type further commands into it, which no hook would see.
 	if err := h.Agent.refuseInteractive(e.Tool, e.Input); err != nil {
 		return err
 	}
@@ -36,8 +32,7 @@ func (h *Hook) before(ctx context.Context, e event) error {
 	if err != nil {
 		return fmt.Errorf("not run: %w", err)
 	}
-	// The surroundings are where the call would run, and the files that it names. Reading them runs git, so it is done
-	// only when they are needed.
+	// Reading the surroundings runs git, so it is done only when they are needed.
 	readOnce := sync.OnceValue(func() surroundings { return readSurroundings(ctx, e) })
 	place := func() approval.Place { return readOnce().place }
 	if rules.needsNoRequest(approval.Call{Tool: e.Tool, Args: e.Input, Dir: e.Dir}, place) {
@@ -48,9 +43,8 @@ func (h *Hook) before(ctx context.Context, e event) error {
 		q.Place = readOnce().place
 		q.Files = readOnce().files
 	}
-	// The bot takes questions with the same key for one. The key is a digest of the call, so if the hook is installed
-	// twice, both runs share one card and one claim. A call that has no ID cannot be told from a repeat, so it gets a
-	// random one.
+	// Questions with the same key get the same request. The key is a digest of the call, so if the hook is installed twice,
+	// both runs share one card and one claim. A call that has no ID cannot be told from a repeat, so it gets a random one.
 	callID := cmp.Or(e.CallID, rand.Text())
 	q.Key = approval.Digest(e.Session, []any{e.Turn, callID, q})
 	return h.ask(ctx, e, q, readOnce())

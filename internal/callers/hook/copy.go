@@ -42,8 +42,8 @@ type policyCopy struct {
 
 func (c policyCopy) isOfEarlierRelease() bool { return len(c.Policy) == 0 }
 
-// needsNoRequest reports whether a call needs neither a card nor a record. place is called only if a condition of the policy uses it.
-// An empty copy passes nothing. Neither does one with keys of a later release, which this hook might misjudge.
+// needsNoRequest reports whether a call is read-only or left to the agent. place is called only if a condition of the
+// policy uses it. An empty copy passes nothing. Neither does one with keys of a later release, which this hook might misjudge.
 func (c policyCopy) needsNoRequest(call approval.Call, place func() approval.Place) bool {
 	var rules policy.HookCopy
 	decoder := json.NewDecoder(bytes.NewReader(c.Policy))

@@ -13,8 +13,7 @@ import (
 )
 
 // This file works out how a tool call ended, from the event that the coding agent sends afterwards. Each agent says so
-// in its own way. Besides succeeded and failed, there are two states. Unreported means that the call was started, but the
-// agent does not say how it ended. Unknown means that it was interrupted, or never heard of again.
+// in its own way. A call that was interrupted ends unknown.
 
 // ending is what an agent says of how a call ended.
 type ending struct {

@@ -1,8 +1,8 @@
 // Package hook is the command that a coding agent runs before and after each of its own tool calls.
 //
-// Before a call, it passes whatever its copy of the policy leaves to the agent. For any other call it asks the bot's
-// approvals API, waits for the verdict and claims the request. Any error blocks the call. After a call, it reports how
-// the call ended. The two runs are separate processes, so the first leaves a ticket in a file for the second.
+// Before a call, it passes whatever its copy of the policy calls read-only or leaves to the agent. For any other call it
+// asks the bot's approvals API, waits for the verdict and claims the request. Any error blocks the call. After a call, it
+// reports how the call ended. The two runs are separate processes, so the first leaves a ticket in a file for the second.
 // A ticket names the request that was claimed, and holds what is needed to report on it.
 //
 // Start with [Hook.Run]. [Agents] holds what differs from one coding agent to the next.
@@ -54,7 +54,7 @@ type event struct {
 	Input       approval.Args   `json:"tool_input"`
 	Response    json.RawMessage `json:"tool_response"`
 	Error       string          `json:"error"`
-	Interrupted bool            `json:"is_interrupt"` // the call was interrupted
+	Interrupted bool            `json:"is_interrupt"`
 	MCP         struct {
 		Server string `json:"server_name"` // the MCP server that has the tool
 	} `json:"mcp_context"`

@@ -59,7 +59,7 @@ func Save(path, text string) error {
 }
 
 // location returns the file's real path. It follows a link, so that a file which is kept among the user's dotfiles
-// stays there. f.FolderVariable names the agent's own environment variable, if it has one, for moving its settings.
+// stays there.
 func (f File) location() (string, error) {
 	path := f.Path
 	if folder := os.Getenv(f.FolderVariable); folder != "" {
@@ -134,11 +134,11 @@ func patchesFor(path string, current, settings jsonval.Object) []patch {
 }
 
 // removeOwn returns the patches that take out of a list what an earlier merge added. That is any element which equals
-// item, and any hook which runs mastbot.
+// item, or whose text has "mastbot hook " in it.
 //
 // An element may be a group of hooks, such as {"matcher": ".*", "hooks": [...]}. If the group also has hooks of the
-// user's, removeOwn calls itself on the inner list, with a nil item, so that those stay.
-// It goes through a list backwards, so that a removal does not shift the indexes of those that follow.
+// user's, removeOwn calls itself on the inner list, with a nil item, so that those stay. It goes through a list
+// backwards, so that one removal does not shift the index of the next.
 func removeOwn(path string, list []any, item any) (patches []patch) {
 	runsMastbot := func(hook any) bool { return strings.Contains(jsonval.Compact(hook), "mastbot hook ") }
 	for i, element := range slices.Backward(list) {

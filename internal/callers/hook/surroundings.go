@@ -47,8 +47,8 @@ type surroundings struct {
 	watched map[string][sha256.Size]byte
 }
 
-// readSurroundings reads the surroundings of the call in e, which is what a coding agent sent to its hook. e.Dir is the
-// agent's folder, and no file outside it is watched or sent. The only program that readSurroundings runs is git.
+// readSurroundings reads the surroundings of the call in e. No file outside e.Dir, the agent's folder, is watched or
+// sent. The only program that it runs is git.
 func readSurroundings(ctx context.Context, e event) surroundings {
 	// nil leaves out policy.commands, where a team gives effects to its own programs, so those are read as unknown.
 	reading := shell.ReadCall(e.Tool, e.Input, e.Dir, nil)
