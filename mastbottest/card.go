@@ -10,7 +10,7 @@ import (
 )
 
 // Card is an approval card in the stand-in for Slack. A test gets one from [Team.Card], and decides it through its
-// methods. Their argument name is the name of an approver in the policy.
+// methods. In each of those, name is that of an approver in the policy.
 type Card struct {
 	// Title names its call, such as "refund cents=1200", and Text is all that it said when it was posted.
 	Title, Text string

@@ -1,8 +1,7 @@
 // Package mcptools offers the tools of MCP servers to an ADK agent.
 //
-// Unlike ADK's own mcptoolset, it never sends a call twice: when a connection is
-// lost or a call times out, the error wraps approval.ErrOutcomeUnknown. A server
-// that has died is started again for the next call, and a server that cannot
+// Unlike ADK's own mcptoolset, it never sends a call twice: when a connection is lost or a call times out, the error
+// wraps approval.ErrOutcomeUnknown. A server that has died is started again for the next call, and a server that cannot
 // list its tools keeps its last list.
 //
 // Start at [Connect], whose [Set] goes in an agent's Toolsets.
@@ -33,9 +32,8 @@ func Connect(ctx context.Context, servers map[string]Server, log *slog.Logger) (
 	return wrap(upstream.Connect(ctx, servers, log))
 }
 
-// Start is like Connect, but goes on without a server that does not answer within a few
-// seconds, and keeps trying it. Give the Set to the bot too, in mastbot.Config.Servers,
-// so that callers can reach its tools through the gateway.
+// Start is like Connect, but goes on without a server that does not answer within a few seconds, and keeps trying it.
+// Give the Set to the bot too, in mastbot.Config.Servers, so that callers can reach its tools through the gateway.
 func Start(ctx context.Context, servers map[string]Server, log *slog.Logger) (*Set, error) {
 	return wrap(upstream.Start(ctx, servers, log))
 }
@@ -56,8 +54,8 @@ func (s *Set) Name() string { return "mcp" }
 func (s *Set) Tools(ctx agent.ReadonlyContext) (tools []tool.Tool, _ error) {
 	found := s.servers.Tools()
 	if ctx != nil {
-		who := upstream.HostedAgentFrom(ctx)                     // the hosted agent, and the person whom it works for
-		found = s.servers.ToolsFor(ctx, who, upstream.AnyServer) // the agent may use any server
+		who := upstream.HostedAgentFrom(ctx)
+		found = s.servers.ToolsFor(ctx, who, upstream.AnyServer)
 	}
 	for _, t := range found {
 		tools = append(tools, &remoteTool{t})

@@ -14,7 +14,7 @@ import (
 	"github.com/mastbot/mastbot/internal/upstream"
 )
 
-// readLimit is how many bytes of a result are read. It is more than the agent is given, so that the later cut to the
+// readLimit is how many bytes of a result are kept. It is more than the agent is given, so that the later cut to the
 // agent's limit can keep the result's structure.
 const readLimit = 1 << 20
 

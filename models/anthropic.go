@@ -19,8 +19,8 @@ import (
 	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
-// This file translates between ADK's requests and responses, and those of Anthropic's Messages API. In ADK's terms a
-// content is one message, and is made of parts. Anthropic's word for a part is a block.
+// This file translates between ADK's requests and responses, and those of Anthropic's Messages API. Anthropic's word
+// for a part is a block.
 
 // Anthropic requires a limit on an answer, and counts thinking towards it. The lower limit is used once the provider has
 // refused the higher one, or another setting that only its later models take.
@@ -60,7 +60,6 @@ func anthropicSender(c Config) sender {
 	return func(ctx context.Context, req request) (*model.LLMResponse, error) {
 		var response *http.Response
 		options := []option.RequestOption{option.WithResponseInto(&response)}
-		// withExtras is false once the provider has refused a setting that only its later models take.
 		showsUpdates := req.withExtras && writesUpdates().MatchString(req.Model)
 		if showsUpdates {
 			options = append(options,
@@ -104,8 +103,8 @@ func messageReply(answer *anthropic.Message, showsUpdates bool) *model.LLMRespon
 }
 
 // dropStaleThinking removes each thinking block from a request if anything before the block has changed since it was
-// written, as when an old result is shortened or a tool is added. Claude would refuse such a request.
-// It changes req in place, so req must be a copy, and must have had every other change that it gets before sending.
+// written, as when an old result is shortened or a tool is added. Claude would refuse such a request. It changes req in
+// place, so req must be a copy, and this must be the last change before it is sent.
 //
 // Each block's metadata holds, under prefixKey, the digest of the request that it answered. This function builds the same
 // digest, one content at a time, and compares. It returns the digest of the whole request, for the next answer's blocks.

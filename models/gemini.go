@@ -21,7 +21,7 @@ import (
 // geminiSender returns the function that sends one request to the Gemini API, or to Vertex AI if the environment chooses
 // that. ADK's requests are in Gemini's own types, so there is little to translate.
 func geminiSender(ctx context.Context, c Config) (sender, error) {
-	googleKey, err := environ.ValueOrFile("GOOGLE_API_KEY") // the variable, or the file that GOOGLE_API_KEY_FILE names
+	googleKey, err := environ.ValueOrFile("GOOGLE_API_KEY")
 	if err != nil {
 		return nil, err
 	}

@@ -77,7 +77,7 @@ func New(ctx context.Context, c Config) (_ model.LLM, err error) {
 	m := &llm{provider: cmp.Or(c.Provider, Gemini), name: c.Model}
 	variable := strings.ToUpper(m.provider) + "_API_KEY"
 	if c.APIKey == "" {
-		c.APIKey, err = environ.ValueOrFile(variable) // from the variable, or from the file that VARIABLE_FILE names
+		c.APIKey, err = environ.ValueOrFile(variable)
 		if err != nil {
 			return nil, err
 		}
@@ -125,10 +125,10 @@ func (m *llm) GenerateContent(ctx context.Context, req *model.LLMRequest, _ bool
 func (m *llm) generate(ctx context.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
 	keepsReasoning := true
 	for {
-		out := m.adaptRequest(req, keepsReasoning) // a copy that suits this provider, without what it has refused
+		out := m.adaptRequest(req, keepsReasoning)
 		response, err := m.send(ctx, out)
 		if err == nil {
-			m.adaptResponse(response, out) // restores the tools' real names, and notes which provider wrote the reasoning
+			m.adaptResponse(response, out)
 			return response, nil
 		}
 		refusal, _ := errors.AsType[genai.APIError](err)
@@ -137,7 +137,7 @@ func (m *llm) generate(ctx context.Context, req *model.LLMRequest) (*model.LLMRe
 				return nil, fmt.Errorf("%w: the model's provider takes fewer tools than these %d; narrow them with tools under mcp_servers",
 					errors.ErrUnsupported, len(out.declarations))
 			}
-			leavesMoreOut := m.refused.remember(refusal.Message, out) // true if it blames a tool or a setting that was sent
+			leavesMoreOut := m.refused.remember(refusal.Message, out)
 			if leavesMoreOut {
 				continue
 			}
@@ -152,7 +152,6 @@ func (m *llm) generate(ctx context.Context, req *model.LLMRequest) (*model.LLMRe
 
 // asAPIError turns the error of OpenAI's or Anthropic's SDK into a genai.APIError, if the provider answered with an HTTP
 // error. Otherwise it returns cause. A Retry-After header becomes the detail "retryDelay", as Gemini gives it.
-// response may be nil.
 func asAPIError(response *http.Response, cause error) error {
 	if response == nil || response.StatusCode < http.StatusBadRequest {
 		return cause

@@ -23,9 +23,6 @@ import (
 
 // This file translates between ADK's requests and responses, and those of OpenAI's Chat Completions API, which many
 // other servers speak too. It also holds the settings that this API shares with the Responses API in responses.go.
-//
-// ADK uses Gemini's types. A genai.Content is one message, and its parts are texts, calls, results and reasoning. A part's
-// ThoughtSignature is opaque bytes that must go back to the provider, so this file keeps a server's reasoning there.
 
 // chatFinishes translates the reasons for which an answer is incomplete. Any other reason is a normal end.
 var chatFinishes = map[string]genai.FinishReason{

@@ -18,8 +18,7 @@ import (
 // A provider may refuse a whole request with HTTP 400 because of one part, such as one tool's schema. This file works out
 // which part that was, so that llm.generate can send the request again without it.
 
-// Providers say what they refuse only in the words of their message, which these match. llm.generate itself tests the first
-// two: it fails at tooManyTools, and at aboutReasoning it tries again without the reasoning.
+// Providers say what they refuse only in the words of their message, which these match.
 var (
 	// tooManyTools is a limit on the number of tools, which leaving one out is not meant to mend.
 	tooManyTools = lazy.Regexp(`(?i)'tools'.*array too long|too many (tools|function)|(maximum|at most).{0,30} (tools|function declarations)`)
@@ -37,8 +36,8 @@ var (
 type refusals struct {
 	// tools has the digest of each declaration that was refused. A tool that changes is offered again.
 	tools sync.Map
-	// extras is set once the provider has refused a setting that only its later models take, such as a higher limit on
-	// the answer. Later requests have withExtras false, and so leave out all such settings.
+	// extras is set once the provider has refused one of the settings that request.withExtras allows. Later requests
+	// leave out all of them.
 	extras atomic.Bool
 }
 

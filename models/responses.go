@@ -64,7 +64,6 @@ func responsesSender(c Config) sender {
 // responseRequest puts a request in the form of the Responses API.
 func responseRequest(req request) responses.ResponseNewParams {
 	params := responses.ResponseNewParams{Model: req.Model, Store: openai.Bool(false)}
-	// Only later models take this setting. withExtras is true until the provider has refused it.
 	if req.withExtras {
 		params.Include = []responses.ResponseIncludable{responses.ResponseIncludableReasoningEncryptedContent}
 	}

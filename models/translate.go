@@ -17,12 +17,14 @@ import (
 	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
-// ADK keeps a conversation in Gemini's types, whichever provider wrote it. This file does the translating that all
-// providers share. outgoing adapts a copy of a request before it is sent, and incoming marks the response before it is
-// stored. The rest helps each provider's own file to read a request and to build a response.
+// ADK keeps a conversation in Gemini's types, whichever provider wrote it. A genai.Content is one message, and its parts
+// are texts, calls, results and reasoning. A part's ThoughtSignature is opaque bytes that must go back to the provider.
+//
+// This file does the translating that all providers share. adaptRequest runs before a request is sent, and adaptResponse
+// before a response is stored. The rest helps each provider's own file to read a request and to build a response.
 
-// These keys of a part's metadata hold the provider that wrote it, and that provider's ID for its
-// function call. A part with no provider counts as Gemini's.
+// These keys of a part's metadata hold the provider that wrote it, and that provider's ID for its function call. A part
+// with no provider counts as Gemini's.
 const (
 	providerKey = "mastbot_provider"
 	callIDKey   = "mastbot_call_id"
@@ -97,7 +99,6 @@ func (m *llm) adaptRequest(req *model.LLMRequest, keepsReasoning bool) request {
 	return out
 }
 
-// hasMoreThanReasoning reports whether a content has any part that is not reasoning.
 func hasMoreThanReasoning(content *genai.Content) bool {
 	return slices.ContainsFunc(content.Parts, func(part *genai.Part) bool { return !part.Thought })
 }

@@ -20,13 +20,11 @@ type Postchecker struct {
 	within time.Duration // how long to keep reading
 }
 
-// compilePostcheck compiles a rule's postcheck, or returns nil if it has none. path is its place in mastbot.yaml.
+// compilePostcheck compiles a rule's postcheck, or returns nil if it has none.
 func (c *compiler) compilePostcheck(path string, p *Postcheck) *Postchecker {
 	if p == nil {
 		return nil
 	}
-	// Args, Until and Show are CEL expressions about the call. The last two also see the read's result, as result.
-	// Absent is a regular expression. If the read fails with an error that matches it, result is null.
 	checker := &Postchecker{
 		Derived: c.compileDerived(path, p.Tool, p.Args, p.Absent, callValue),
 		until:   c.compileExpression(path+".until", p.Until, resultCondition),
@@ -85,7 +83,6 @@ func (c *compiler) compileUndo(path string, u *Undo, hasPreview bool) *Undoer {
 		return nil
 	}
 	const noAbsent = "" // unlike a postcheck, an Undo has no setting named "absent"
-	// beforeValue lets the CEL in Args use the variable before, as well as the call.
 	undoer := &Undoer{c.compileDerived(path, u.Tool, u.Args, noAbsent, beforeValue)}
 	if !hasPreview && undoer.args.uses("before") {
 		c.addFault(path+".args", "uses before, which is the result of the rule's preview; give the rule one")
@@ -93,8 +90,7 @@ func (c *compiler) compileUndo(path string, u *Undo, hasPreview bool) *Undoer {
 	return undoer
 }
 
-// Undoer returns the Undo that a call's rule has, or nil. A call that its caller runs itself, after asking
-// through a hook or the API, has none.
+// Undoer returns the Undo that a call's rule has, or nil. A call that its caller runs itself has none.
 func (p *Policy) Undoer(call approval.Call) *Undoer {
 	if call.Origin.CallerRuns() {
 		return nil

@@ -114,7 +114,8 @@ func (c *compiler) checkCallers() {
 	c.checkPersonalTokens()
 }
 
-// CheckServers refuses a policy whose callers, deny entries or rules name an MCP server that is not among servers.
+// CheckServers refuses a policy whose callers, personal_tokens, deny entries or rules name an MCP server that is not
+// among servers.
 func (p *Policy) CheckServers(servers []string) error {
 	c := compiler{Policy: p}
 	check := func(path string, named []string) {
@@ -198,8 +199,8 @@ func (p *Policy) AsStep(call approval.Call, alone approval.Ruling) approval.Ruli
 	return approval.Ruling{Class: approval.Mutating, OnMutation: p.OnMutationOf(call)}
 }
 
-// Owner returns who counts as the requester of a caller's calls. It is nil if the caller has no owner, or is not in
-// Config.Callers, as a person's own agent is not.
+// Owner returns who counts as the requester of a caller's calls. It is nil if the caller has no owner. It is also nil
+// for any caller that is not in Config.Callers, such as a person's own agent.
 func (p *Policy) Owner(caller string) *approval.Person {
 	owner := cmp.Or(p.config.Callers[caller].Owner, noOwner)
 	if owner == noOwner {

@@ -21,8 +21,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/shell"
 )
 
-// This file compiles and evaluates the expressions in a policy, which are written in CEL, the Common Expression
-// Language. An example is the condition `tool == "scale" && args.replicas > 10`.
+// This file compiles and evaluates a policy's CEL, such as the condition `tool == "scale" && args.replicas > 10`.
 
 // costLimit lets an expression scan a 1 MiB argument a few times, and stops a runaway loop.
 const costLimit = 1_000_000
@@ -44,8 +43,7 @@ const (
 // before is the preview's result from just before the call that an Undo takes back.
 var readVariables = map[usage]string{resultValue: "result", resultCondition: "result", beforeValue: "before"}
 
-// newEnv declares the variables and functions that an expression about a call can use. teamCommands is policy.commands,
-// which gives the effects of the team's own shell commands.
+// newEnv declares the variables and functions that an expression about a call can use.
 func newEnv(teamCommands shell.TeamCommands) (*cel.Env, error) {
 	// stringFunc declares a function that takes one string.
 	stringFunc := func(name string, result *cel.Type, f func(string) ref.Val) cel.EnvOption {
@@ -59,7 +57,7 @@ func newEnv(teamCommands shell.TeamCommands) (*cel.Env, error) {
 		cel.Variable("caller", cel.StringType),
 		cel.Variable("requester", cel.StringType),
 		cel.Variable("now", cel.TimestampType),
-		cel.Variable("origin", cel.StringType), // how the call came: agent, gateway, api or hook
+		cel.Variable("origin", cel.StringType),
 		cel.Variable("cwd", cel.StringType),
 		cel.Variable("place", cel.MapType(cel.StringType, cel.StringType)),
 		cel.Variable("call_effect", cel.StringType), // the effect of a hook's call, and unknown for any other
@@ -110,7 +108,7 @@ type expression struct {
 }
 
 // compileExpression compiles source, or returns nil if it is blank. If it does not compile, a fault is added at path,
-// which is the expression's key in the configuration. The result must then not be evaluated.
+// and the result must not be evaluated.
 func (c *compiler) compileExpression(path, source string, use usage) *expression {
 	if strings.TrimSpace(source) == "" {
 		return nil
@@ -128,7 +126,7 @@ func (c *compiler) envFor(use usage) (*cel.Env, error) {
 	if use == claimsCondition {
 		return claimsEnv()
 	}
-	env, err := c.callEnv() // the result of newEnv, which is built only once
+	env, err := c.callEnv()
 	if err != nil {
 		return nil, err
 	}
@@ -180,7 +178,7 @@ func (e *expression) eval(call approval.Call, result any) (any, error) {
 		"origin":    string(call.Origin),
 		"cwd":       call.Dir,
 		"place":     map[string]string(call.Place),
-		// CEL calls a function only if the expression uses its variable.
+		// This is a func, so that CEL works it out only for an expression that uses it.
 		"call_effect": func() any { return string(effectOf(call, e.teamCommands).Effect) },
 	})
 	if err != nil {

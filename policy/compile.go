@@ -121,8 +121,7 @@ func (c *compiler) addFault(path, format string, values ...any) {
 }
 
 // addReadOnly adds an entry of read_only. If the entry has no condition, each of its globs that is also in caller_tools
-// goes to callerReads, and so applies only to the calls that callers run themselves. caller_tools lists the callers' own
-// tools, and an MCP server may have a tool of the same name that changes things.
+// goes to callerReads, since an MCP server may have a tool of the same name that changes things.
 func (c *compiler) addReadOnly(m matcher) {
 	forCallers, forAll := matcher{path: m.path}, matcher{path: m.path}
 	for _, pattern := range m.tools {
@@ -160,7 +159,7 @@ func (c *compiler) compileMatcher(path string, m Match, callGlob string) matcher
 	return matcher{path: path, tools: m.Tools, callGlob: callGlob, when: c.compileExpression(path+".when", m.When, condition)}
 }
 
-// checkCallGlob refuses a glob that cannot match any call key. A key looks like scale(name=web, replicas=3).
+// checkCallGlob refuses a glob that cannot match any call key.
 func (c *compiler) checkCallGlob(path, glob string) {
 	switch {
 	case glob == "", strings.HasSuffix(glob, "*"): // the star can stand for the rest of a key

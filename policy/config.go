@@ -17,8 +17,7 @@ type Config struct {
 	Approvers map[string]string `json:"approvers"`
 	// Groups maps a group's name to approver names and Slack user group IDs.
 	Groups map[string][]string `json:"groups,omitempty"`
-	// Requesters lists the groups and approvers who may talk to the agent, or
-	// "everyone". The default is all who can approve.
+	// Requesters lists the groups and approvers who may talk to the agent, or "everyone". The default is all who can approve.
 	Requesters []string `json:"requesters,omitempty"`
 
 	// Callers names the agents that mastbot does not host.
@@ -89,8 +88,7 @@ type Deny struct {
 type Terms struct {
 	// Channel is a Slack channel ID.
 	Channel string `json:"channel,omitempty"`
-	// Require maps a group, an approver's name or "requester" to a number of seats.
-	// The default is any one of the approvers.
+	// Require maps a group, an approver's name or "requester" to a number of votes. The default is any one approver.
 	Require map[string]int `json:"require,omitempty"`
 	// RequesterMayApprove is true by default.
 	RequesterMayApprove *bool `json:"requester_may_approve,omitempty"`
@@ -107,7 +105,7 @@ type Escalation struct {
 	To    string        `json:"to"`
 }
 
-// Rule gives some calls their own terms and a preview.
+// Rule gives some calls their own terms, preview, postcheck and Undo.
 type Rule struct {
 	// Name is shown in the audit record. The default is the rule's position.
 	Name string `json:"name,omitempty"`
@@ -164,8 +162,7 @@ type Undo struct {
 	Args string `json:"args,omitempty"`
 }
 
-// Error is a fault in a Config. Path names the key as mastbot.yaml spells it,
-// such as policy.rules[2].when.
+// Error is a fault in a Config. Path names the key as mastbot.yaml spells it, such as policy.rules[2].when.
 type Error struct {
 	Path    string
 	Problem string

@@ -15,7 +15,7 @@ import (
 
 // compileCommands compiles policy.commands, which gives the effects of the team's own shell commands.
 func (c *compiler) compileCommands() shell.TeamCommands {
-	own := shell.TeamCommands{}
+	teamCommands := shell.TeamCommands{}
 	add := func(effect shell.Effect, entries []string) {
 		for i, entry := range entries {
 			commands, err := shell.PlainCommands(entry)
@@ -24,13 +24,13 @@ func (c *compiler) compileCommands() shell.TeamCommands {
 					"must be the leading words of one command, such as `./dev test`, with no pattern, variable or operator")
 				continue
 			}
-			own[effect] = append(own[effect], commands[0])
+			teamCommands[effect] = append(teamCommands[effect], commands[0])
 		}
 	}
 	add(shell.Read, c.config.Commands.Read)
 	add(shell.Local, c.config.Commands.Local)
 	add(shell.Outside, c.config.Commands.Outside)
-	return own
+	return teamCommands
 }
 
 // Effect gives the effect of a hook's call. The effect of any other call is unknown.
@@ -61,8 +61,9 @@ func effectOf(call approval.Call, teamCommands shell.TeamCommands) shell.Judgeme
 
 // isLeftToAgent reports whether leave_to_agent takes a call. The call must already be known to be neither denied nor
 // read-only. Only the calls of hooks are taken, and none under on_mutation: dry_run, where no change may run.
-// A rule that lists the call's tool keeps the call from being left, if the rule's condition holds or cannot be
-// evaluated. A rule that lists no tools does not.
+//
+// A rule that lists the call's tool comes first, if its condition holds or cannot be evaluated. A rule that lists no
+// tools does not.
 func (p *Policy) isLeftToAgent(call approval.Call) bool {
 	if call.Origin != approval.FromHook || p.OnMutation() == calls.OnMutationDryRun || !anyMatches(p.leaveToAgent, call) {
 		return false
@@ -77,7 +78,7 @@ func (p *Policy) isLeftToAgent(call approval.Call) bool {
 }
 
 // HookCopy is as much of a policy as one caller's hook needs to tell which calls it may pass without the bot.
-// It names no approver, channel or token.
+// It leaves out the approvers, the channels and the tokens.
 type HookCopy struct {
 	Caller    string `json:"caller"`
 	Requester string `json:"requester,omitempty"`
@@ -140,7 +141,6 @@ func (h HookCopy) compileFor(tool string) *compiler {
 	const noPath = "" // a path only goes into messages, and Passes shows none
 	for _, r := range config.Rules {
 		if !isForOtherTools(r.Match) {
-			// Only a deny entry can have a glob on the whole call, so a rule passes noCallGlob.
 			c.rules = append(c.rules, rule{matcher: c.compileMatcher(noPath, r.Match, noCallGlob)})
 		}
 	}

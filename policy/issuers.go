@@ -55,8 +55,7 @@ func (c *compiler) checkIssuerName(path, name string) bool {
 	return known
 }
 
-// addClaimsCondition checks the three settings of a caller that presents JWTs. Issuer names who signs them, When is a CEL
-// condition on their claims, and Show lists the claims to put on cards. When is compiled, and stored under the caller's name.
+// addClaimsCondition checks a caller's Issuer, When and Show. It compiles When, and stores that under the caller's name.
 func (c *compiler) addClaimsCondition(name string, caller Caller) {
 	path := "callers." + name
 	if caller.Issuer == "" {

@@ -62,7 +62,7 @@ func (p *Policy) checkRequester(name string) error {
 	return fmt.Errorf("no requester is named %q; write an approver's name, or the Slack user ID of anyone else", name)
 }
 
-// listed joins names for a message, in order.
+// listed sorts and joins names for a message.
 func listed(names []string) string {
 	if len(names) == 0 {
 		return "none"
@@ -82,8 +82,7 @@ func (c *compiler) checkComparedStrings(matchers []matcher, variable string, che
 	}
 }
 
-// denyAndRules lists the matchers of the deny entries and the rules. A matcher is the part of an entry that says which
-// calls it is about. A misspelt name in one of these leaves a call less guarded.
+// denyAndRules lists the matchers in which a misspelt name would leave a call less guarded.
 func (p *Policy) denyAndRules() []matcher {
 	matchers := slices.Clone(p.deny)
 	for _, r := range p.rules {
@@ -92,8 +91,7 @@ func (p *Policy) denyAndRules() []matcher {
 	return matchers
 }
 
-// allMatchers lists the matchers of deny, the rules, read_only and leave_to_agent. It leaves out callerReads, the
-// part of read_only that is only about tools which callers run themselves, since that part has no conditions.
+// allMatchers lists every matcher that can have a condition, and so leaves out callerReads.
 func (p *Policy) allMatchers() []matcher {
 	return slices.Concat(p.denyAndRules(), p.readOnly, p.leaveToAgent)
 }

@@ -9,9 +9,8 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
-// This file checks the people of a Config, and says which roles a person holds. A role is what a seat asks for: a group's
-// name, an approver's name, approval.AnyApprover, or the role of one requester. A group is a list in mastbot.yaml, whose
-// members are approvers' names or the IDs of Slack user groups.
+// This file checks the people of a Config, and says which roles a person holds. A role is written as a group's name, an
+// approver's name, approval.AnyApprover or an approval.RequesterRole.
 
 // everyone admits any person. It may stand among the roles of two settings: requesters, which says who may talk to the
 // hosted agent, and the who of an entry in personal_tokens.
@@ -47,7 +46,7 @@ func (c *compiler) checkPeople() {
 	c.checkRoles("requesters", c.config.Requesters)
 }
 
-// checkRoles adds a fault for each role that is not a group, an approver or everyone. path is the list's key in mastbot.yaml.
+// checkRoles adds a fault for each role that is not a group, an approver or everyone.
 func (c *compiler) checkRoles(path string, roles []string) {
 	for i, role := range roles {
 		if role != everyone {

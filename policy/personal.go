@@ -6,8 +6,7 @@ import (
 )
 
 // This file checks personal_tokens, and says what a person's own agent may use. Several entries can match one person, who
-// then gets all that any of them allows. A person's roles, which [Policy.Roles] lists, include their groups
-// and, for an approver, their name.
+// then gets all that any of them allows. A person's roles are those that [Policy.Roles] lists.
 
 // PersonalTokens says who may connect an agent of their own, and what that may use.
 type PersonalTokens struct {

@@ -17,12 +17,12 @@ type Policy struct {
 	config       Config
 	digest       string
 	readOnly     []matcher
-	callerReads  []matcher          // the part of read_only that is only about the tools that callers run themselves
-	deny         []matcher          // one for each of config.Deny, in the same order
-	rules        []rule             // the last holds the defaults and matches every call
-	allSeats     []approval.Seat    // the seats and backups of every rule
-	leaveToAgent []matcher          // the calls of a coding agent's hook that get no card and no record
-	teamCommands shell.TeamCommands // policy.commands: the effects of the team's own commands
+	callerReads  []matcher       // the part of read_only that is only about the tools that callers run themselves
+	deny         []matcher       // one for each of config.Deny, in the same order
+	rules        []rule          // the last holds the defaults and matches every call
+	allSeats     []approval.Seat // the seats and backups of every rule
+	leaveToAgent []matcher
+	teamCommands shell.TeamCommands // policy.commands
 	// claimConditions holds the condition on a JWT's claims of each caller that has an issuer, by the caller's name.
 	claimConditions map[string]*expression
 	// hasRequesterSeat is set if some rule has a seat for whoever asked.
@@ -41,12 +41,11 @@ type rule struct {
 	repeatable  bool
 }
 
-// matcher is a compiled Match or Deny. The zero value matches every call. path names its entry in
-// mastbot.yaml.
+// matcher is a compiled Match or Deny. The zero value matches every call. path names its entry in mastbot.yaml.
 type matcher struct {
 	path     string
 	tools    []string
-	callGlob string      // a glob on the call key, which looks like scale(name=web, replicas=3), or ""
+	callGlob string      // a glob on the call key, or ""
 	when     *expression // the CEL condition, or nil
 }
 
@@ -144,8 +143,8 @@ func (p *Policy) ruleFor(call approval.Call) (rule, error) {
 		}
 		mode := calls.OnMutation(p.OnMutation(), r.onMutation)
 		if mode == calls.OnMutationApply && call.Origin == approval.FromHook && !p.IsCallerTool(call.Tool) {
-			// caller_tools lists the tools that callers may ask about and then run themselves. If the policy has
-			// leave_to_agent, a hook may ask about other tools too. Such a call gets a card even under apply.
+			// If the policy has leave_to_agent, a hook may ask about a tool that is not in caller_tools. Such a call gets a
+			// card even under apply.
 			mode = calls.OnMutationRequireApproval
 			r.onMutation = mode
 		}

@@ -25,7 +25,7 @@ type eventStream struct {
 // few hundred, and its size counts every byte. The tail is kept since a reply's ID may come last.
 func (s *eventStream) next(ctx context.Context, in *bufio.Reader, limit int) (data boundedText, _ error) {
 	id := s.lastID // it becomes s.lastID only once its event is whole
-	// Even once data is full, tailBytes (256) of each line is kept, which is enough to read its name, or an ID.
+	// Even once data is full, the first tailBytes of each line are kept, which is enough to read its name, or an ID.
 	lineLimit := func() int { return max(limit-len(data.head), tailBytes) }
 	for {
 		// The line keeps its line break.
@@ -67,7 +67,7 @@ func (t *boundedText) appendLine(line boundedText, limit int) {
 	case len(t.head) == t.size && t.size < limit:
 		t.head = append(t.head, line.head...)
 	}
-	// tailOf keeps the last tailBytes bytes. The tail of a short line is all of it, and so still begins with "data:".
+	// The tail of a short line is all of it, and so still begins with "data:".
 	t.tail = append(tailOf(t.tail), bytes.TrimPrefix(line.tail, []byte("data:"))...)
 	t.size += line.size
 }

@@ -80,12 +80,12 @@ func (o *observation) noteReply(reply message, limit int) {
 	o.failure = nil // a malformed "error" may have been partly decoded
 	// A reply from a child process is read up to the largest limit of all its open calls, so it may be over this call's.
 	if len(reply.Result) > limit {
-		// The cut may drop an "isError": true at the end, so failed remembers that the tool reported an error.
+		// The cut may drop an "isError": true at the end.
 		reply.endSaysIsError = reply.endSaysIsError || isErrorTrue.Match(tailOf(reply.Result))
 		reply.Result = jsonval.RepairCut(reply.Result[:limit]) // closes the strings and brackets that the cut left open
 		reply.cut = true
 	}
-	o.result = &Result{JSON: reply.Result, Size: reply.size, Cut: reply.cut, failed: reply.endSaysIsError}
+	o.result = &Result{JSON: reply.Result, Size: reply.size, Cut: reply.cut, endSaysIsError: reply.endSaysIsError}
 }
 
 // exchange carries an observation from a transport back to the code that made a request through the MCP SDK. It travels
@@ -104,8 +104,7 @@ const statusOnly = 0
 
 type exchangeKey struct{}
 
-// observe returns a context for one request, and the exchange that its transport will fill in. limit is how many bytes
-// of the result to keep, or statusOnly.
+// observe returns a context for one request, and the exchange that its transport will fill in.
 func observe(ctx context.Context, limit int) (context.Context, *exchange) {
 	e := &exchange{limit: limit}
 	return context.WithValue(ctx, exchangeKey{}, e), e

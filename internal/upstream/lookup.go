@@ -14,10 +14,11 @@ import (
 )
 
 // This file finds the tools and the instructions that one caller or person gets. Most servers have the same tools for
-// everyone, and the Set holds those. But on a server for which eachPersonSignsIn is true, each person uses their own account.
-// Such a server is asked with that person's token, and their list is never shown to anyone else.
-// A server can also take OAuth with one account that everyone shares. Where server.token's result is dropped, the
-// call only checks for a usable sign-in of either kind. It never fails for a server that takes no OAuth.
+// everyone, and the Set holds those. A server on which each person uses their own account is asked with that person's
+// token, and their list is never shown to anyone else.
+//
+// Where the result of server.token is dropped, the call only checks for a usable sign-in, be it the person's own or
+// one that everyone shares. It never fails for a server that takes no OAuth.
 //
 // Several functions take mayUse, which reports whether the caller or person is allowed to use the named server.
 

@@ -13,9 +13,6 @@ import (
 
 // This file picks the OAuth token for each request to a server, and keeps tokens out of what a server says. It neither
 // obtains nor stores tokens: package signin does that, behind the Credentials interface.
-//
-// A Set holds all the configured MCP servers. A client is one caller's link to one of them, with at most one MCP session.
-// It embeds its server, so c.OAuth and c.token are the server's.
 
 // OAuth says how people sign in to a server.
 type OAuth struct {
@@ -81,7 +78,6 @@ func (e notSignedIn) Error() string {
 	return fmt.Sprintf("The user is not signed in to the server %s. Tell them to type `/mastbot signin %[1]s` in Slack, and then to reconnect or ask again.", e.server.name)
 }
 
-// eachPersonSignsIn reports whether each person uses the server with their own account.
 func (s *server) eachPersonSignsIn() bool { return s.OAuth != nil && s.OAuth.AsPerson }
 
 // token returns the token for a person's use of the server. It is empty for a server that takes no OAuth.
@@ -134,7 +130,7 @@ func (c *client) authorize(ctx context.Context) error {
 	return nil
 }
 
-// withoutAccessTokens takes the client's access tokens out of something that the server said.
+// withoutAccessTokens masks the client's last two tokens in something that the server said, since it may echo them.
 func (c *client) withoutAccessTokens(text []byte) []byte {
 	for _, token := range []*Token{c.lastToken.Load(), c.earlierToken.Load()} {
 		if token != nil && bytes.Contains(text, []byte(token.Access)) {
@@ -196,7 +192,7 @@ func WithPerson(ctx context.Context, person string) context.Context {
 	return context.WithValue(ctx, personKey{}, person)
 }
 
-// HostedAgentFrom says on whose behalf the hosted agent makes a call. Its Person is the one that [WithPerson] put in ctx, if any.
+// HostedAgentFrom returns the hosted agent, working for the person that [WithPerson] put in ctx, if any.
 func HostedAgentFrom(ctx context.Context) OnBehalfOf {
 	person, _ := ctx.Value(personKey{}).(string)
 	return OnBehalfOf{Person: person}

@@ -30,8 +30,7 @@ type Library struct {
 	who     OnBehalfOf
 }
 
-// Library returns what may be read on behalf of who, which names a caller and any person that it works for. It covers
-// the servers that are configured with resources: true, and that mayUse allows.
+// Library covers the servers that are configured with resources: true, and that mayUse allows.
 func (s *Set) Library(who OnBehalfOf, mayUse func(server string) bool) Library {
 	isExcluded := func(srv *server) bool { return !srv.Resources || !mayUse(srv.name) }
 	return Library{servers: slices.DeleteFunc(slices.Clone(s.servers), isExcluded), who: who}
@@ -135,7 +134,7 @@ func firstAnswer[T any](
 	return nil, cmp.Or(failures, ErrNotOffered)
 }
 
-// Read reads a resource.
+// Read reads a resource from the first server that has it.
 func (l Library) Read(ctx context.Context, uri string) (*mcp.ReadResourceResult, error) {
 	return firstAnswer(ctx, l, func(ctx context.Context, _ *server, session *connection) (*mcp.ReadResourceResult, error) {
 		return session.ReadResource(ctx, &mcp.ReadResourceParams{URI: uri})

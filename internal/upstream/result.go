@@ -24,12 +24,12 @@ type Result struct {
 	JSON json.RawMessage
 	// Size is the length in bytes of the server's whole reply.
 	Size int
-	// Cut is set if the reply was too large to read whole. JSON then holds only the start of the result, with its brackets closed.
+	// Cut is set if the reply was too large to keep. JSON then holds the start of the result, with its brackets closed.
 	Cut bool
 	// HasResultType is set if its server speaks MCP 2026-07-28 or later. A result then has a field resultType, such as
 	// "complete" or "input_required".
-	HasResultType bool
-	failed        bool // the result was cut, and its end had "isError": true
+	HasResultType  bool
+	endSaysIsError bool // the result was cut, and its end had "isError": true
 }
 
 // content is one block of a result's content.
@@ -51,8 +51,8 @@ func (r Result) Value() (approval.Args, error) {
 	texts := textsOf(whole.Content)
 	structured, _, _ := jsonval.Decode(whole.StructuredContent) // nil if there is none
 	value := approval.Args{"output": strings.Join(texts, "\n")}
-	// These compare raw JSON, in which "" is a field that is absent. An isError of any other value counts as true.
-	isError := r.failed || !slices.Contains([]string{"", "false", "null"}, string(whole.IsError))
+	// These compare raw JSON, in which "" is a field that is absent.
+	isError := r.endSaysIsError || !slices.Contains([]string{"", "false", "null"}, string(whole.IsError))
 	isComplete := slices.Contains([]string{"", `""`, `"complete"`, "null"}, string(whole.ResultType))
 	switch {
 	case string(whole.ResultType) == `"input_required"`:

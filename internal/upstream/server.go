@@ -30,10 +30,9 @@ type server struct {
 	// greeting is the server's answer to the handshake of the bot's own session. It holds the server's instructions.
 	greeting    atomic.Pointer[mcp.InitializeResult]
 	credentials atomic.Pointer[Credentials] // gives OAuth tokens; nil until [Set.UseCredentials]
-	// readOnlyByTool maps a tool's name to a bool: whether every signed-in person's list has marked that tool as read-only.
+	// readOnlyByTool holds a bool for each prefixed name: whether every signed-in person's list has marked it read-only.
 	readOnlyByTool sync.Map
-	// failedAt maps a person and their caller to the time when the server last failed to give them
-	// their tools or its instructions.
+	// failedAt maps an OnBehalfOf to the time when the server last failed to give them their tools or its instructions.
 	failedAt sync.Map
 	up       atomic.Bool // the last listing of its tools worked
 	// own is the bot's own client. It lists the tools, and makes every call that gets no client of its own.
@@ -128,9 +127,9 @@ func (c *client) listTools(ctx context.Context, session *connection) (tools []*T
 		countBefore := len(listed)
 		for _, spec := range page.Tools {
 			if !listed[spec.Name] && s.offers(spec.Name) {
-				spec.Description = string(c.withoutAccessTokens([]byte(spec.Description))) // a server may echo the OAuth token
+				spec.Description = string(c.withoutAccessTokens([]byte(spec.Description)))
 				schema := json.RawMessage(jsonval.Compact(spec.InputSchema))
-				repeatedInHeaders := headerArgsIn(spec.InputSchema) // the arguments that a call must also send as HTTP headers
+				repeatedInHeaders := headerArgsIn(spec.InputSchema)
 				tools = append(tools, &Tool{Spec: spec, Schema: schema, server: s, headerArgs: repeatedInHeaders})
 			}
 			listed[spec.Name] = true

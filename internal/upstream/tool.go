@@ -23,8 +23,8 @@ import (
 
 // This file calls a tool. Its main job is to tell, when a call fails, whether the tool may have run.
 // There are three ways to call: Call for anything that may change something, Fetch for a read that the gateway passes
-// on, and ReadForPreview for the read of a preview. Each takes an OnBehalfOf, which says for which caller and person the call is
-// made, and so picks its session and account.
+// on, and ReadForPreview for the read of a preview or a postcheck. Each takes an OnBehalfOf, which picks the call's
+// session and account.
 
 // Tool is one tool of one server.
 type Tool struct {
@@ -47,7 +47,7 @@ type Input struct {
 // Name returns the name that agents call the tool by, which begins with its server's Prefix.
 func (t *Tool) Name() string { return t.server.Prefix + t.Spec.Name }
 
-// Server returns the name of the tool's server.
+// Server returns the name of the tool's server, as the configuration gives it.
 func (t *Tool) Server() string { return t.server.name }
 
 // HintedReadOnly reports whether the tool's server calls it read-only. [Set.ReadOnly] also checks that the server is trusted.
@@ -133,11 +133,11 @@ func (t *Tool) send(ctx context.Context, c *client, session *connection, in Inpu
 	timeout := cmp.Or(srv.Timeout, 5*time.Minute)
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	// A session counts as stuck if it is overdue, which means that a call timed out, and no other call is still waiting.
+	// While a call waits, the session does not look stuck, even if another call has timed out.
 	session.waiting.Add(1)
 	defer session.waiting.Add(-1)
 	sendOnce := c.callOverHTTP
-	if session.child != nil { // the server is a child process
+	if session.child != nil {
 		sendOnce = callChild
 	}
 	seen, err := sendOnce(limited, session, t, in, limit)
@@ -153,7 +153,7 @@ func (t *Tool) send(ctx context.Context, c *client, session *connection, in Inpu
 	refusal := seen.notDelivered() // "" if the call may have reached the tool
 	switch {
 	case seen.result != nil:
-		seen.result.JSON = c.withoutAccessTokens(seen.result.JSON) // masks the client's OAuth tokens, if the server repeats them
+		seen.result.JSON = c.withoutAccessTokens(seen.result.JSON)
 		seen.result.HasResultType = HasResultTypes(session.InitializeResult().ProtocolVersion)
 		return *seen.result, nil
 	case refusal != "" && seen.sessionLost():
@@ -162,9 +162,8 @@ func (t *Tool) send(ctx context.Context, c *client, session *connection, in Inpu
 		return Result{}, t.notStarted(errors.New(refusal + seen.advice(srv)))
 	case refusal != "":
 		return Result{}, t.notStarted(errors.New(refusal))
-	// The server sent a JSON-RPC error. If that came with an HTTP error and its code is for a timeout or a lost
-	// connection, a proxy may have written it. This case then does not apply, and the outcome is unknown.
-	// The status is 0 for a child process.
+	// A JSON-RPC error is taken for the server's own, unless it came with an HTTP error and has the code of a timeout
+	// or a lost connection. A proxy may have written that one, so the outcome is unknown. A child process has the status 0.
 	case seen.failure != nil && (seen.status < http.StatusMultipleChoices || isServerReply(seen.failure)):
 		return Result{}, c.errorFromReply(seen.failure)
 	case errors.Is(err, context.DeadlineExceeded):
@@ -200,7 +199,8 @@ func isServerReply(err error) bool {
 	return ok && (reply.Code > -32000 || reply.Code < -32005)
 }
 
-// ReadForPreview makes the call of a preview. It returns the structured result, or else the text, parsed if that is JSON.
+// ReadForPreview makes the call of a preview or a postcheck. It returns the structured result, or else the text, parsed
+// if that is JSON.
 func (t *Tool) ReadForPreview(ctx context.Context, who OnBehalfOf, args approval.Args) (any, error) {
 	result, err := t.Call(ctx, who, json.RawMessage(jsonval.Compact(args)), MaxBytes)
 	if err != nil {

@@ -22,7 +22,7 @@ func (c *client) transport(stderr *tail) mcp.Transport {
 			DisableStandaloneSSE: true, // opens no stream for messages that the server sends unasked
 			MaxRetries:           2,    // of the GET that resumes a stream
 			HTTPClient: &http.Client{
-				Transport: sdkTransport{c}, // bounds each reply, and notes how each POST went
+				Transport: sdkTransport{c},
 				// No redirect is followed, since that could take the server's credentials to another host.
 				CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 			},
@@ -37,8 +37,8 @@ func (c *client) transport(stderr *tail) mcp.Transport {
 	return &childTransport{cmd: cmd}
 }
 
-// childEnvironment returns the configured variables, after this process's PATH, HOME and locale. A child inherits
-// nothing else, since the bot's secrets would let it approve its own calls.
+// childEnvironment returns this process's PATH, HOME and locale, and then the configured variables, which win over those.
+// [Server.Env] says why a child inherits nothing else.
 func childEnvironment(configured map[string]string) []string {
 	env := []string{} // not nil even if it stays empty, or the child would inherit every variable
 	for _, entry := range os.Environ() {

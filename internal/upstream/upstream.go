@@ -73,7 +73,7 @@ type Set struct {
 }
 
 const (
-	// refreshEvery is how often a server's tools are listed again.
+	// refreshEvery is how often a server's tools are listed again, even if it announces no change.
 	refreshEvery = time.Minute
 	// startWait is how long Start waits for a server.
 	startWait = 5 * time.Second
@@ -172,7 +172,6 @@ func (s *Set) watch(ctx context.Context, srv *server, lastErr error) {
 		pause := refreshEvery
 		awaited := s.HasYetToListTools(srv.name)
 		if awaited {
-			// The pause starts at half a second, and doubles up to eight.
 			pause = (time.Second / 2) << min(tries, 4)
 		}
 		select {
@@ -225,8 +224,8 @@ func (s *Set) refresh(ctx context.Context, srv *server) error {
 	return nil
 }
 
-// KeepIdleSessionsWhile keeps some idle sessions open. needed is called before a caller's idle session with a server is closed, and
-// the session stays if it reports true. The bot uses this for a caller that has an open request on that server.
+// KeepIdleSessionsWhile keeps a caller's idle session with a server open while needed reports true. The bot uses this
+// for a caller that has an open request on that server.
 func (s *Set) KeepIdleSessionsWhile(needed func(ctx context.Context, caller, server string) bool) {
 	for _, srv := range s.servers {
 		srv.needed.Store(&needed)
@@ -240,7 +239,7 @@ func (s *Set) Awaited() map[string]error {
 	return maps.Clone(s.awaited)
 }
 
-// HasYetToListTools reports whether a server has yet to list its tools.
+// HasYetToListTools reports whether a server is one of [Set.Awaited].
 func (s *Set) HasYetToListTools(server string) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

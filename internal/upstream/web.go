@@ -52,9 +52,8 @@ func (c *client) roundTrip(r *http.Request) (*http.Response, observation, error)
 	return response, seen, err
 }
 
-// sdkTransport carries the SDK's requests to a server over HTTP: the handshake, pings and lists of tools. It bounds
-// each reply. It also notes how each POST went in an exchange, which the code that called the SDK put in the request's
-// context and reads afterwards.
+// sdkTransport carries the SDK's requests to a server over HTTP, which are all but the calls of tools. It bounds each
+// reply, and notes how each POST went in the exchange of the request's context.
 type sdkTransport struct{ *client }
 
 func (t sdkTransport) RoundTrip(r *http.Request) (*http.Response, error) {

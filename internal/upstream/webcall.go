@@ -37,7 +37,7 @@ type webCall struct {
 	stream  eventStream // remembers where to resume
 }
 
-// lastCallID counts the calls over HTTP.
+// lastCallID counts the calls over HTTP, to all servers.
 var lastCallID atomic.Int64
 
 // firstCallID is added to that count, to keep a call's ID far above those that the SDK uses in the same session.
@@ -81,7 +81,7 @@ func (c *client) callOverHTTP(ctx context.Context, session *connection, t *Tool,
 		}
 	}
 	if err != nil && ctx.Err() != nil {
-		if call.seen.hadSession { // The POST had a session ID, by which the server can find the call to cancel.
+		if call.seen.hadSession { // without a session, the server could not find the call to cancel
 			go call.sendOneWay(jsonval.Object{"method": "notifications/cancelled", "params": jsonval.Object{"requestId": call.id}})
 		}
 		return call.seen, ctx.Err()
@@ -164,7 +164,7 @@ func (w *webCall) request(ctx context.Context, method string, header http.Header
 // readJSON reads a response that is not a stream, and notes the reply in it. With an HTTP status of 300 or more, a
 // JSON-RPC error is still noted, but a result is not believed.
 func (w *webCall) readJSON(ctx context.Context, in *bufio.Reader, status int) error {
-	bytesToKeep := func() int { return w.limit } // the body's first bytes, which become body.head
+	bytesToKeep := func() int { return w.limit }
 	body, err := readText(ctx, in, bytesToKeep, toEndOfInput)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err

@@ -15,7 +15,7 @@ const (
 	Deliveries    Queue = "lanes"      // outgoing threads with something to send
 	Calls         Queue = "calls"      // approved calls that came through the gateway, and Undos
 	Postchecks    Queue = "postchecks" // requests that have run, and are being checked
-	Deferred      Queue = "deferred"   // requests with clicks that wait for Slack to say who clicked
+	Deferred      Queue = "deferred"   // requests with deferred verdicts
 )
 
 // Queues lists every Queue.

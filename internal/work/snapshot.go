@@ -7,8 +7,8 @@ import (
 	"github.com/mastbot/mastbot/internal/agent/conversation"
 )
 
-// Stops is the kind of stored value that holds a person's order to stop the hosted agent's turn. Its key is the Prefix
-// and then the conversation's ID. The value exists until the conversation's worker has acted on it.
+// Stops holds a person's order to stop the hosted agent's turn, under the conversation's ID. The value exists until the
+// conversation's worker has acted on it.
 var Stops = Kind[conversation.Stop]{Prefix: "stop:", Life: Forever}
 
 // Snapshot is a conversation of the hosted agent, with all that was read along with it. A worker decides from it what
@@ -22,7 +22,7 @@ type Snapshot struct {
 	Now  time.Time // the store's clock at the time of the read
 	// Stop is set while an order to stop has yet to be acted on.
 	Stop *Value[conversation.Stop]
-	// Epoch is when Redis last lost commits, or may have, in Unix milliseconds. It is 0 if it never has.
+	// Epoch is the store's, in Unix milliseconds. It is 0 if Redis has never lost commits.
 	Epoch int64
 	// HasFreeze is set if any freeze may be in force. It does not say which calls that covers, so each must be checked.
 	HasFreeze bool

@@ -133,7 +133,7 @@ func (v *Value[T]) Exists() bool { return v.version != "" }
 
 // Save adds the value to a commit. Data is encoded now, so later changes to it are not stored.
 func (v *Value[T]) Save(c *Commit) {
-	encoded := []byte(jsonval.StringOrJSON(v.Data)) // a string as it is, and anything else as JSON
+	encoded := []byte(jsonval.StringOrJSON(v.Data))
 	c.Values = append(c.Values, RawValue{Key: v.key, Version: v.version, Bytes: encoded, Index: v.Index, Life: v.life})
 }
 

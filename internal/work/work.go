@@ -4,9 +4,6 @@
 // A commit is applied whole or not at all. After an error, [NotWritten] says whether it certainly was not
 // applied.
 //
-// A conversation is the hosted agent's, and its inbox holds the messages that wait for a turn. A notice is one thing
-// to say in Slack. A thread, here, is a queue of notices for one place there: a card, a conversation or a channel.
-//
 // Start with [Commit]. [Kind] and [Value] are for small stored values, and [Queue] and [Lease] are for jobs.
 package work
 
@@ -66,7 +63,7 @@ const (
 	LabelTimer    Label = "timer"      // a request's timer fires, or is brought forward
 	LabelDelivery Label = "delivery"   // something was shown to a person or a caller, or is to be shown
 	LabelSession  Label = "session"    // the store is used as a plain session service
-	LabelAdmin    Label = "operator"   // a command changes the store
+	LabelAdmin    Label = "operator"   // other changes, such as a freeze, a token or a sign-in
 	LabelRecovery Label = "recovery"   // Redis may have lost commits, and open work is made safe
 	LabelLease    Label = "lease"      // only a lease is renewed or ended
 )
@@ -75,21 +72,21 @@ const (
 // could stand for different states on different servers.
 func NewToken() string { return rand.Text()[:14] }
 
-// Commit is one atomic change: new state, its audit records, and the work that
-// follows. Each record in it must still have the version it was read with.
+// Commit is one atomic change: new state, its audit records, and the work that follows. Each record in it must still
+// have the version that it was read with.
 type Commit struct {
 	Label Label
-	// Token becomes the version of all that is saved. If it is empty, the store sets it on
-	// the first try. The store recognises a Commit that is sent again as the same one.
+	// Token becomes the version of all that is saved. If it is empty, the store sets it on the first try. By it, the
+	// store recognises a Commit that is sent again.
 	Token string
-	// Lease, if set, is a worker's sole right to a job. If the worker has lost it, the commit fails with ErrStale.
+	// Lease, if set, must still be held, or the commit fails with ErrStale.
 	Lease *Lease
 	// Release, if set, ends the Lease, and says when its job is next due.
 	Release *Reschedule
-	// Before, if set, is a deadline on the store's clock. From then on the commit fails with ErrLate.
+	// Deadline, if set, is on the store's clock. From then on the commit fails with ErrLate.
 	Deadline time.Time
-	// WaitForRedisReplicas waits until every Redis replica holds the commit. Set it if something that cannot be taken back follows,
-	// such as running a tool, so that a failover cannot lose the commit afterwards.
+	// WaitForRedisReplicas keeps a failover from losing the commit afterwards. Set it if something that cannot be taken
+	// back follows, such as running a tool.
 	WaitForRedisReplicas bool
 	// NewWork is set if the commit begins something, such as a request or a conversation. It is refused with ErrFull once
 	// Redis is nine tenths full, so that verdicts, results and a freeze still fit.
@@ -97,17 +94,15 @@ type Commit struct {
 	// RequireUnfrozen lists scopes, such as "server:db". The commit fails with ErrFrozen if one of them is frozen, or if
 	// everything is. An empty list checks only for a freeze of everything, and nil checks nothing.
 	RequireUnfrozen []string
-	// Epoch, if set, must still be the store's, or the commit fails with ErrStale. The epoch is when Redis last lost
-	// commits, or may have, in Unix milliseconds.
+	// Epoch, if set, must still be the store's, or the commit fails with ErrStale. It is in Unix milliseconds.
 	Epoch *int64
 	// RequireAbsent holds the keys of values that must not exist.
 	RequireAbsent []string
 	// Recovering, if set, is the SuspectedLoss that the commit helps to recover from. The store holds other commits
 	// back until the recovery is over.
 	Recovering *SuspectedLoss
-	// Restored, if set, is when an operator said that Redis was restored from a backup. That counts as a rewind.
-	// Audit records are numbered 1, 2, 3 and so on. Their count then jumps to this time in Unix milliseconds, so that
-	// the number of a lost record is never used again.
+	// Restored, if set, is when an operator said that Redis was restored from a backup, which counts as a rewind. The
+	// numbering of audit records jumps to this time in Unix milliseconds, so that no lost record's number is used again.
 	Restored time.Time
 
 	// Requests are saved. That also schedules what follows from their new state: drawing their cards, setting their
@@ -116,7 +111,7 @@ type Commit struct {
 	// SkipWake keeps the Requests from making their conversation's job due. The worker that runs the Requests sets
 	// it on its own commits, since that worker needs no waking.
 	SkipWake bool
-	// RequireUnchanged requests are not saved, but must still have the versions that they were read with.
+	// RequireUnchanged holds requests that are not saved, but must still have the versions that they were read with.
 	RequireUnchanged []*approval.Request
 	// DeleteRequests names requests to delete, along with their cards' threads.
 	DeleteRequests []string
@@ -127,7 +122,7 @@ type Commit struct {
 	TakeFromInbox int
 	// Messages are added to the inboxes of their conversations.
 	Messages []conversation.Message
-	// Stopping names conversations to wake ahead of others, so that they act on a request to stop. See [Stops].
+	// Stopping names conversations to wake ahead of others, so that they act on an order to stop. See [Stops].
 	Stopping []string
 
 	// Progress, if set, is saved as how far its thread's delivery has got.
@@ -163,7 +158,7 @@ type Audit struct {
 
 // SuspectedLoss is a reason to think that Redis has lost commits.
 type SuspectedLoss struct {
-	// ID is a random ID of this suspicion.
+	// ID is random, and tells this suspicion from any other.
 	ID string
 	// Rewound is set if a commit is known to be lost. Otherwise Redis is a new process, and nobody could confirm
 	// that it has every commit.

@@ -20,12 +20,8 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// This file is the browser's part of a sign-in. The link that a person got in Slack leads to start, which sends the
-// browser to the OAuth provider. The provider sends it back to callback, which gets the tokens and shows a code. The
-// tokens are not used until the person types that code in Slack.
-//
-// Between the steps, the attempt is stored under the digest of a secret that works once: first in links, then in
-// redirects, and then in codes.
+// This file is the browser's part of a sign-in, which is steps 2 and 3 in the package's comment. Between the steps, the
+// attempt is stored under the digest of a secret that works once: first in links, then in redirects, and then in codes.
 
 // The paths that browsers and providers reach.
 const (
@@ -163,7 +159,7 @@ func (s *Service) fetchTokens(ctx context.Context, a *attempt, answer url.Values
 		Provider: a.Provider,
 		Rewind:   rewind, // a later rewind ends this sign-in
 	}
-	if server.AsPerson { // Each person has an account of their own. Otherwise everyone's calls share this one.
+	if server.AsPerson {
 		a.Grant.Account.Person = a.Person.SlackID
 	}
 	a.Grant.setTokens(token, "") // there is no earlier refresh token

@@ -97,7 +97,7 @@ func (s *Service) allowedAccount(ctx context.Context, p approval.Person, server 
 		return upstream.Account{Server: server}, who, err
 	}
 	who, err := s.People.Find(ctx, p)
-	if err == nil && who.WhyBarred != "" { // as for a guest, or someone who has left
+	if err == nil && who.WhyBarred != "" {
 		err = who.Refuse(people.NotAllowed)
 	}
 	return upstream.Account{Server: server, Person: p.SlackID}, who, err
@@ -110,7 +110,7 @@ func (s *Service) Begin(ctx context.Context, p approval.Person, server string) (
 		return "", err
 	}
 	ticket := rand.Text()
-	commit := &work.Commit{Label: work.LabelAdmin, NewWork: true} // new work is refused when Redis is nearly full
+	commit := &work.Commit{Label: work.LabelAdmin, NewWork: true}
 	links.New(digest(ticket), attempt{Server: server, Person: who.Person}).Save(commit)
 	return s.URL + startPath + "?ticket=" + ticket, s.Store.Commit(ctx, commit)
 }
@@ -135,7 +135,7 @@ func (s *Service) Confirm(ctx context.Context, p approval.Person, server, code s
 		}
 		return ErrWrongCode
 	}
-	stored, err := grants.Read(ctx, s.Store, idOf(account)) // grants holds the finished sign-ins, one for each account
+	stored, err := grants.Read(ctx, s.Store, idOf(account))
 	if err != nil {
 		return err
 	}
@@ -173,7 +173,7 @@ func (s *Service) deleteSignIn(ctx context.Context, account upstream.Account, by
 		commit.Audit = auditOf(approval.EventSignedOut, account, by, reason)
 		stored.Delete(commit)
 		err = s.commitChange(ctx, account, commit)
-		if errors.Is(err, work.ErrStale) { // the sign-in has changed since it was read
+		if errors.Is(err, work.ErrStale) {
 			continue
 		}
 		if err != nil {
@@ -233,7 +233,7 @@ func (s *Service) SignedIn(ctx context.Context) (map[string][]approval.Person, e
 	return all, nil
 }
 
-// Forget deletes the sign-ins of someone who has left, by their Slack ID. A failure is only logged.
+// Forget deletes the personal sign-ins of someone who has left, by their Slack ID. A failure is only logged.
 func (s *Service) Forget(ctx context.Context, person string) {
 	for server, settings := range s.Servers.OAuthServers() {
 		if !settings.AsPerson {
@@ -246,8 +246,8 @@ func (s *Service) Forget(ctx context.Context, person string) {
 	}
 }
 
-// Tidy runs until ctx ends. Every 15 minutes it deletes the sign-ins from before a rewind, and those of people who have
-// left. It returns at once if no server takes OAuth.
+// Tidy runs until ctx ends. Every 15 minutes it deletes the sign-ins from before a rewind, and the personal ones of people
+// who are now barred. It returns at once if no server takes OAuth.
 func (s *Service) Tidy(ctx context.Context) {
 	const every = 15 * time.Minute
 	for len(s.Servers.OAuthServers()) > 0 {

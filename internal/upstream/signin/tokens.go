@@ -15,9 +15,7 @@ import (
 	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
-// This file gives out the access token of a sign-in, and renews it shortly before it expires. The provider is the OAuth
-// authorisation server that issues the tokens. An account is one person's on one MCP server, or, if its Person is "", the
-// one that everyone shares there.
+// This file gives out the access token of a sign-in, and renews it shortly before it expires.
 //
 // A refresh token must be sent at most once, whichever replica renews. So the replica first takes the refresh token out
 // of the store, then sends it to the provider, and then stores the answer. The other replicas wait meanwhile. If that
@@ -192,8 +190,6 @@ func (s *Service) renew(ctx context.Context, stored *work.Value[grant]) (grant, 
 // g keeps its refresh token only if that is certainly still good.
 func (s *Service) spendRefreshToken(ctx context.Context, g *grant) error {
 	server := s.Servers.OAuthServers()[g.Account.Server]
-	// The client ID is from the configuration, unless mastbot registered itself with the provider. An operator can correct
-	// a configured client's secret, so a refusal of that secret does not cost the refresh token.
 	isConfiguredClient := g.Provider.ClientID == server.ClientID
 	token, err := g.Provider.refresh(ctx, server, g.Refresh)
 	switch {

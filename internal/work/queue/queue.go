@@ -56,7 +56,7 @@ const (
 	longestDelay = time.Minute
 )
 
-// reserveEvery is how often a full pool looks for approved calls.
+// reserveEvery is how often a full pool looks for jobs for its Reserve.
 const reserveEvery = 100 * time.Millisecond
 
 // Run serves jobs until ctx ends, then waits for those that are running.
