@@ -27,9 +27,8 @@ func (s *Store) LastAudit(ctx context.Context) (int64, error) {
 	return last, err
 }
 
-// Audit yields the audit records that are numbered above after, in order, holding one page at a time. A record
-// that cannot be decoded is yielded with the event approval.EventUnreadable. An error from Redis ends the
-// sequence.
+// Audit yields the audit records that are numbered above after, in order, holding one page at a time. A record that
+// cannot be decoded is yielded with the event approval.EventUnreadable. An error from Redis ends the sequence.
 func (s *Store) Audit(ctx context.Context, after int64) iter.Seq2[approval.Record, error] {
 	decode := func(entry redis.XMessage) approval.Record { return s.unpackAudit(entry).Record }
 	return readStream(ctx, s, auditKey, after, decode)
@@ -90,7 +89,7 @@ func (s *Store) unpackAudit(entry redis.XMessage) work.AuditEntry {
 	e := work.AuditEntry{Stored: stored}
 	unsealed, err := s.sealer.open(auditKey, stored)
 	if err == nil {
-		e.JSON, err = unpackKeepingJSON(unsealed, &e.Record) // fills in the record, and also returns its JSON text
+		e.JSON, err = unpackKeepingJSON(unsealed, &e.Record)
 	}
 	if err != nil {
 		e.Record = *unreadableRecord(err)

@@ -10,12 +10,12 @@ import (
 )
 
 // This file stores the hash chain that shows whether the audit log has been changed. Package auditlog computes the
-// hashes. The chain is a Redis stream of parts. Each part is a work.ChainPart, which holds the hashes of a run of records,
-// and its entry's ID is made from the number (Seq) of the last of those records.
+// hashes. The chain is a Redis stream of parts. Each holds the hashes of a run of records, and its entry has the same
+// ID as the last of those records.
 
 // Chain yields the parts of the audit log's hash chain that cover any record numbered above after, in order.
 func (s *Store) Chain(ctx context.Context, after int64) iter.Seq2[work.ChainPart, error] {
-	return readStream(ctx, s, chainKey, after, s.unpackLinks)
+	return readStream(ctx, s, chainKey, after, s.unpackChainPart)
 }
 
 // ChainEnd returns the chain's last part. It is zero if there is none.
@@ -24,7 +24,7 @@ func (s *Store) ChainEnd(ctx context.Context) (work.ChainPart, error) {
 	if len(entries) == 0 {
 		return work.ChainPart{}, err
 	}
-	return s.unpackLinks(entries[0]), nil
+	return s.unpackChainPart(entries[0]), nil
 }
 
 // ExtendChain appends part to the chain. end is the chain's last part, and lastRecord is the last audit record that
@@ -41,8 +41,6 @@ func (s *Store) ExtendChain(ctx context.Context, end, part work.ChainPart, lastR
 		endID = entryID(end.Last)
 	}
 	keys := []string{chainKey, auditKey}
-	// The script appends sealedPart under lastID, if the chain still ends at endID and the log's entry at lastID still has
-	// the bytes that were read, which are lastRecord.Stored.
 	lastID := entryID(lastRecord.Seq)
 	appended, err := chainScript.Run(ctx, s.client, keys, endID, lastID, lastRecord.Stored, sealedPart).Bool()
 	if err == nil && !appended {
@@ -51,9 +49,9 @@ func (s *Store) ExtendChain(ctx context.Context, end, part work.ChainPart, lastR
 	return err
 }
 
-// unpackLinks decodes a part. If the part cannot be read, or is stored under another part's ID, the result has only
+// unpackChainPart decodes a part. If the part cannot be read, or is stored under another part's ID, the result has only
 // Last set, from the entry's ID. Its nil Hashes then show that it is damaged.
-func (s *Store) unpackLinks(entry redis.XMessage) (part work.ChainPart) {
+func (s *Store) unpackChainPart(entry redis.XMessage) (part work.ChainPart) {
 	last, stored := splitEntry(entry)
 	if _, err := s.sealer.unpack(chainKey, stored, &part); err != nil || part.Last != last {
 		return work.ChainPart{Last: last}

@@ -32,7 +32,7 @@ const (
 )
 
 // dictionary holds the JSON that every event and record repeats, for zstd to refer to. Never edit that file: with one
-// byte changed, the values that are stored already can no longer be read.
+// byte changed, the values that were compressed with it may no longer be read correctly.
 //
 //go:embed common.dict
 var dictionary []byte
@@ -119,7 +119,7 @@ func unpackKeepingJSON(stored string, value any) ([]byte, error) {
 }
 
 // record is the reply to a read of a request, a conversation, a thread's delivery progress or a work.Value. Each is a
-// Redis hash with two fields: a version, and a body that may be sealed.
+// Redis hash with a version, and a body that may be sealed.
 type record struct {
 	reply  *redis.SliceCmd
 	key    string

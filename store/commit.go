@@ -16,9 +16,6 @@ import (
 // This file translates a work.Commit into a script, which is a list of checks and writes for one atomic call of
 // lua/commit.lua. The methods of script only add steps, and nothing reaches Redis until Store.runScript. If a check
 // fails there, nothing is written. To wake a job is to make it due on its queue, so that a worker takes it.
-//
-// The Redis hash at guardKey holds what the replicas know of lost commits, such as the epoch. s.lossDetector holds what this
-// replica knows of them.
 
 // Commit applies c whole or not at all. On success, the requests, conversation and progress in c have their
 // new versions. After an error for which work.NotWritten is false, c may have been applied. Send the same c
@@ -73,7 +70,6 @@ func (sc *script) expectPreconditions(c *work.Commit) {
 	if c.Lease != nil {
 		sc.expectLease(*c.Lease)
 	}
-	// c.RequireUnfrozen lists the scopes, such as "server:db", that must not be frozen.
 	if c.RequireUnfrozen != nil { // even an empty list checks for a freeze of everything
 		sc.expectNoFreeze()
 	}
@@ -109,7 +105,7 @@ func (s *Store) afterCommit(c *work.Commit) {
 	}
 }
 
-// endsPlan lists the states that whoever runs a step can leave it in, and after which no later step may run.
+// endsPlan lists the endings that can come of running a step, and that keep the later steps from running.
 var endsPlan = []approval.State{approval.Failed, approval.Unknown, approval.Lapsed}
 
 // writeRequests checks, saves and deletes the requests that c names, and wakes the jobs that follow.
@@ -123,7 +119,7 @@ func (sc *script) writeRequests(c *work.Commit) {
 		if r.Ending.IsChecking() {
 			sc.wake(work.Postchecks, r.ID)
 		}
-		if len(r.Deferred) > 0 { // it has verdicts that are yet to be judged
+		if len(r.Deferred) > 0 {
 			sc.wake(work.Deferred, r.ID)
 		}
 	}
@@ -195,7 +191,7 @@ func (sc *script) saveRequest(r *approval.Request) {
 }
 
 // writeConversation saves c's conversation, adds c's messages to their inboxes, and wakes the conversations that
-// have something to act on. Each message is marked with epoch, which is when Redis last lost commits or may have.
+// have something to act on. Each message is marked with epoch.
 func (sc *script) writeConversation(c *work.Commit, epoch int64) {
 	if conv := c.Conversation; conv != nil {
 		sc.save(conversationKey(conv.ID), &conv.Version, sc.pack(conv))
@@ -224,7 +220,7 @@ func (sc *script) writeConversation(c *work.Commit, epoch int64) {
 			sc.wake(work.Conversations, m.Conversation)
 		}
 	}
-	for _, id := range c.Stopping { // the conversations that someone has asked to stop
+	for _, id := range c.Stopping {
 		sc.wakeAhead(work.Conversations, id, verdictHeadStart)
 	}
 }

@@ -19,9 +19,8 @@ import (
 
 const poolSize = 64
 
-// connect builds the client that a URL asks for, without dialling. Its errors are worded to follow "the Redis
-// URL". Every kind of client tries each dial only once (DialerRetries counts the first try), and calls onConnect for
-// each new connection.
+// connect builds the client that a URL asks for, without dialling. Its errors are worded to follow "the Redis URL".
+// Every kind of client tries each dial only once, since DialerRetries counts the first try.
 func connect(address string, onConnect func(context.Context, *redis.Conn) error) (redis.UniversalClient, error) {
 	if address == "" {
 		return nil, errors.New("is not set; give one such as redis://127.0.0.1:6379")

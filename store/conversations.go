@@ -13,9 +13,8 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// This file reads and deletes the hosted agent's conversations. Beside its own record, a conversation has an inbox
-// of messages that the agent has yet to take, an ADK session, and perhaps a plan of requests that it is parked on.
-// ADK names a session by an app name, a user ID and a session ID. Here those are app, the conversation's User and its ID.
+// This file reads and deletes the hosted agent's conversations. ADK names a conversation's session by an app name, a
+// user ID and a session ID. Here those are app, the conversation's User and its ID.
 
 // prefetchHint names the session's user and the parked requests that a conversation had when this replica last saved
 // it. It lets those records be fetched in the same round trip as the conversation. It is only a guess, which is

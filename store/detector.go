@@ -18,14 +18,12 @@ import (
 
 // This file holds what one replica knows about lost commits, and the reads that depend on it. A loss is suspected when
 // Redis is a new process, or lacks a write that it had confirmed. Commits are then refused until the Guard has
-// recovered. The Guard learns of a loss at a beat, which is its regular check of Redis.
-// What the replicas know in common is in the Redis hash at guardKey. Each constant named …Field is a field of that hash.
+// recovered. What the replicas know in common is in the Redis hash at guardKey.
 
 // errLossSuspected is the error for a commit or a read during a suspected loss.
 var errLossSuspected = fmt.Errorf("%w: it has restarted or lost data, and the replicas are looking into that", work.ErrUnconfirmed)
 
-// lossDetector remembers what this replica has seen in Redis. If any of that goes missing, Redis has lost
-// commits.
+// lossDetector remembers what this replica has seen in Redis. If any of that goes missing, Redis has lost commits.
 type lossDetector struct {
 	id          string        // this replica's ID
 	wakeups     chan struct{} // asks Guard.Run for a beat at once
@@ -35,12 +33,11 @@ type lossDetector struct {
 	seen lastSeen
 }
 
-// lastSeen is a copy of what a lossDetector knows. A rewind is a loss of commits that is certain, as after a
-// restore from a backup.
+// lastSeen is a copy of what a lossDetector knows.
 type lastSeen struct {
 	guardJoined bool // Guard.Join was called, so commits wait during a suspected loss
-	// lastLogEntry is the ID of the last confirmed entry in this replica's commit log. That is a Redis stream, which gets an
-	// entry at each beat and at each commit that must be durable.
+	// lastLogEntry is the ID of the last confirmed entry in this replica's commit log. That Redis stream gets an entry
+	// at each commit that must be durable, and at each beat with no loss suspected.
 	lastLogEntry string
 	audit        int64 // the highest number of an audit record
 	freezes      storedFreezes
@@ -155,7 +152,6 @@ func (s *Store) readGuard(ctx context.Context, p redis.Pipeliner) guardRead {
 	return guardRead{p.HMGet(ctx, guardKey, suspicionField, epochField), s.lossDetector.current().guardJoined}
 }
 
-// checkNoSuspicion returns errLossSuspected during a suspected loss, and otherwise nil.
 func (g guardRead) checkNoSuspicion() error {
 	if g.joined && g.fields.Val()[0] != nil {
 		return errLossSuspected

@@ -13,8 +13,7 @@ import (
 )
 
 // This file works out from a Redis server's settings whether it could lose a commit that it has acknowledged. The
-// Guard asks at the start, and again from time to time. Throughout, replicas is Options.Replicas: the number of Redis
-// replicas that must hold a commit.
+// Guard asks at the start, and again from time to time. Throughout, redisReplicas is Options.Replicas.
 
 // durability is what a Redis server says of itself.
 type durability struct {
@@ -67,22 +66,24 @@ func (s *Store) inspect(ctx context.Context) (durability, error) {
 	return d, nil
 }
 
-// reliesOnReplicas reports whether the server hides its appendfsync setting, and Redis replicas are relied on
-// instead.
-func (d durability) reliesOnReplicas(replicas int) bool { return d.fsync == "" && replicas > 0 }
+// reliesOnReplicas reports whether the server hides its appendfsync setting, and Redis replicas are relied on instead.
+func (d durability) reliesOnReplicas(redisReplicas int) bool {
+	return d.fsync == "" && redisReplicas > 0
+}
 
 // needsWaitAOF reports whether a commit must wait with WAITAOF to be durable. Under appendfsync always it need not,
 // since Redis syncs before it replies.
-func (d durability) needsWaitAOF(replicas int) bool {
-	return d.waitsForDisk && (d.fsync == "everysec" || d.fsync == "") && !d.reliesOnReplicas(replicas)
+func (d durability) needsWaitAOF(redisReplicas int) bool {
+	return d.waitsForDisk && (d.fsync == "everysec" || d.fsync == "") && !d.reliesOnReplicas(redisReplicas)
 }
 
 // faults lists the ways in which the server, as it is set up, could lose an acknowledged commit.
-func (d durability) faults(replicas int) (faults []string) {
+func (d durability) faults(redisReplicas int) (faults []string) {
 	switch {
 	case d.info["aof_enabled"] == "" && d.info["maxmemory_policy"] == "":
 		faults = append(faults, "it will not say how durable it is (allow this user INFO)")
-	case d.reliesOnReplicas(replicas), d.needsWaitAOF(replicas): // either makes a commit durable without appendfsync always
+	case d.reliesOnReplicas(redisReplicas), d.needsWaitAOF(redisReplicas):
+		// Either makes a commit durable without appendfsync always.
 	case d.fsync == "":
 		faults = append(faults, "it hides CONFIG and cannot confirm a write to disk (give it a replica and set MASTBOT_REDIS_REPLICAS, or allow CONFIG GET)")
 	default:
@@ -106,12 +107,12 @@ func (d durability) faults(replicas int) (faults []string) {
 
 // extraReplicaFaults returns one fault if the server has more Redis replicas than commits wait for, and otherwise
 // none. A failover could promote a Redis replica that lacks a commit.
-func (d durability) extraReplicaFaults(replicas int) []string {
+func (d durability) extraReplicaFaults(redisReplicas int) []string {
 	connected, _ := strconv.Atoi(d.info["connected_slaves"])
-	if connected <= replicas {
+	if connected <= redisReplicas {
 		return nil
 	}
-	return []string{fmt.Sprintf("it has %d replicas and commits wait for %d (set MASTBOT_REDIS_REPLICAS=%[1]d)", connected, replicas)}
+	return []string{fmt.Sprintf("it has %d replicas and commits wait for %d (set MASTBOT_REDIS_REPLICAS=%[1]d)", connected, redisReplicas)}
 }
 
 // durabilityError joins faults into one error. It returns nil if there are none.

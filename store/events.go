@@ -12,8 +12,7 @@ import (
 )
 
 // This file writes ADK sessions to Redis, and reads them back. A session is a hash of its version, update time and
-// state, and a list of its events. State that a whole app or one user shares is in two further hashes. The methods of
-// script only add steps to a commit, which is sent later.
+// state, and a list of its events. State that a whole app or one user shares is in two further hashes.
 
 const (
 	updatedField = "t"  // the field of a session's hash that holds its update time
@@ -23,8 +22,7 @@ const (
 // stateLocation names where a value of state is stored. A sealed value opens only under the name it was sealed with.
 func stateLocation(hash, field string) string { return hash + " " + field }
 
-// saveState writes each key to the hash of the app, the user or the session, by its prefix. It skips temporary
-// keys.
+// saveState writes each key to the hash of the app, the user or the session, by its prefix. It skips temporary keys.
 func (sc *script) saveState(name sessionID, delta map[string]any) {
 	for key, value := range delta {
 		hash := name.key()
@@ -52,8 +50,7 @@ func (sc *script) deleteSession(name sessionID) {
 // the session has changed since it was loaded. Each event is also decoded again. That checks that it can be read back,
 // and fills the cache for this replica's next load.
 //
-// The caller must hold live.saving until the commit has been sent, unless nothing else has live. That lock guards
-// live.version and live.stored. The session's new version is sc.token, the commit's random token.
+// The caller must hold live.saving until the commit has been sent, unless nothing else has live.
 func (s *Store) saveSession(sc *script, live *liveSession) {
 	live.mu.Lock()
 	staged := live.staged

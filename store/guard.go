@@ -17,7 +17,6 @@ import (
 )
 
 const (
-	// A beat is one check by this replica that Redis still holds what it last saw there.
 	beatEvery = time.Second
 	// suspicionPoll is the pace of beats, and of tries at a commit, during a suspected loss.
 	suspicionPoll = 100 * time.Millisecond
@@ -31,7 +30,7 @@ const (
 // finds one of its commits gone, or meets a new Redis process. Commits then wait until the replicas have
 // reported what they saw, and one of them has recovered.
 //
-// What this replica has seen in Redis is kept in the Store's detector, which commits read and update too. What the
+// What this replica has seen in Redis is kept in the Store's lossDetector, which commits read and update too. What the
 // replicas share is in the Redis hash at guardKey.
 //
 // Call [Guard.Join] and then [Guard.Run]. Every exported field but Volatile is required.
@@ -42,8 +41,8 @@ type Guard struct {
 	// Recover makes the open requests safe after Redis has, or may have, lost commits. It may be called more than
 	// once for the same loss.
 	Recover func(context.Context, work.SuspectedLoss) error
-	// AskSlack reports whether Slack shows a commit that the store lacks. lastUsed is when
-	// a replica last used the store, as far as the store knows, and is zero if it does not say.
+	// AskSlack reports whether Slack shows a commit that the store lacks. lastUsed is the time of the last beat that
+	// the store remembers, or zero if it remembers none.
 	AskSlack func(ctx context.Context, lastUsed time.Time) (lost bool, _ error)
 	Log      *slog.Logger
 
@@ -86,7 +85,7 @@ func (g *Guard) Run(ctx context.Context) {
 			g.Store.client.HDel(leaving, replicasKey, g.Store.lossDetector.id) // so that no recovery waits for this replica
 			cancel()
 			return
-		case <-g.Store.lossDetector.wakeups: // wakeGuard has asked for a beat at once
+		case <-g.Store.lossDetector.wakeups:
 		case <-time.After(pause):
 		}
 		err := g.beat(ctx)
@@ -137,9 +136,9 @@ type beatReply struct {
 	epoch     int64  // when Redis last lost commits, or may have
 	rewind    int64  // when Redis last certainly lost commits
 	lastBeat  int64  // when any replica last made a beat with no loss suspected
-	entry     string // the entry that this beat added to this replica's commit log, a stream of its own writes
+	entry     string // what this beat added to this replica's commit log; "" during a suspected loss
 	lastAudit int64  // the number of the last audit record in Redis
-	// freezes is remembered, and sent with the next beat, which puts them back if Redis has been rewound.
+	// The freezes are remembered and sent with the next beat, which puts them back if Redis has been rewound.
 	freezes storedFreezes
 
 	// The rest is about a suspected loss.
@@ -336,7 +335,7 @@ func (s *Store) lossScript() *script {
 // Replica returns the ID of this replica, which is new each time that a Store is opened.
 func (s *Store) Replica() string { return s.lossDetector.id }
 
-// Alive reports whether another replica is running. It waits for that one's next beat, or until that is overdue.
+// Alive reports whether another replica is running. It waits until that replica's next beat comes, or is overdue.
 func (s *Store) Alive(ctx context.Context, replica string) (bool, error) {
 	const overdue = 2500 * time.Millisecond
 	var first string // the replica's entry as first read; each of its beats changes that

@@ -15,10 +15,10 @@ import (
 
 // Ready returns nil if a commit could be made and confirmed now, and otherwise the reason.
 func (s *Store) Ready(ctx context.Context) error {
-	if err := s.lossDetector.current().notDurable; err != nil { // When it was last inspected, Redis was liable to lose commits.
+	if err := s.lossDetector.current().notDurable; err != nil {
 		return err
 	}
-	var guard guardRead // says whether a replica suspects a rewind
+	var guard guardRead
 	err := s.roundTrip(ctx, waitForRedisReplicas, func(p redis.Pipeliner) {
 		// It takes a write to find a full Redis, which still answers reads. The value that is written means nothing.
 		p.Set(ctx, barrierKey, work.NewToken(), 0)
@@ -33,7 +33,7 @@ func (s *Store) Ready(ctx context.Context) error {
 }
 
 // Stats counts the pending requests and the waiting jobs. It takes one round trip, however many there are. It may take
-// another for Fullness, which is the share of its maxmemory that Redis uses.
+// another for Fullness.
 func (s *Store) Stats(ctx context.Context) (work.Stats, error) {
 	var pending, undelivered *redis.IntCmd
 	var oldestPending, nextCall, nextTimer *redis.ZSliceCmd

@@ -18,11 +18,11 @@ const (
 	sealProofKey = prefix + "seal"        // a sealed empty value, which only the right MASTBOT_KEY opens
 	nextProofKey = prefix + "seal-next"   // the same for the new MASTBOT_KEY, while the store is being converted to it
 	guardKey     = prefix + "guard"       // hash of what is known about lost commits; its fields are below
-	replicasKey  = prefix + "replicas"    // hash of each replica's latest beat, which is its check for lost commits
+	replicasKey  = prefix + "replicas"    // hash of each replica's latest beat
 	barrierKey   = prefix + "barrier"     // written only to give WAIT a write to wait for, or to test that writes work
 	changesKey   = prefix + "changes"     // stream of the IDs of recently saved requests
 	auditKey     = prefix + "audit"       // stream of audit records; an entry's ID is its record's number
-	chainKey     = prefix + "audit-chain" // stream of the audit hash chain's parts; an ID is the number of a part's last record
+	chainKey     = prefix + "audit-chain" // stream of the hash chain's parts; each has the ID of its last record
 	auditSeqKey  = prefix + "audit-seq"   // the number of the last audit record
 	openKey      = prefix + "open"        // sorted set of the requests that have not ended, by age
 	pendingKey   = prefix + "pending"     // sorted set of the requests that await a verdict, by age
@@ -45,7 +45,7 @@ const (
 )
 
 // A record is a hash with a version and a body. Each request, conversation, delivery and value is stored as one.
-// It is not an audit record. A value is a work.Value, a small piece of named data such as a freeze.
+// It is not an audit record.
 const (
 	versionField = "v" // the token of the commit that last saved it
 	bodyField    = "b"

@@ -57,7 +57,7 @@ func (s *Store) fullnessAfterAdding(ctx context.Context, bytes int64) float64 {
 	return float64(m.used+m.added) / float64(m.limit)
 }
 
-// size is about how many bytes one call of commit.lua writes. It adds up the arguments of that call's writes.
+// size is about how many bytes the script writes.
 func (sc *script) size() (bytes int64) {
 	for _, arg := range sc.writes {
 		switch value := arg.(type) {

@@ -11,9 +11,8 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// This file reads what waits to be said in Slack, for the worker that delivers it. Each card and each conversation has
-// a thread. A thread has a list of notices to send, and its progress, which is how far its delivery has got.
-// The type record here is no audit record. It is the reply to a read of a stored value and its version.
+// This file reads what waits to be said in Slack, for the worker that delivers it. Each thread has a list of notices to
+// send, and its progress, which is how far its delivery has got.
 
 const (
 	noticesAtOnce = 64
@@ -60,8 +59,8 @@ func (s *Store) Outgoing(ctx context.Context, thread outgoing.Thread) (outgoing.
 }
 
 // unpackNotice decodes one item of a thread's list. If the item is the number of an audit record, it fetches that
-// record. An item that cannot be decoded becomes a notice of a made-up audit record that says so. It then does not
-// block the rest.
+// record. An item that cannot be decoded becomes a notice of a made-up audit record that says so, and does not block
+// the rest.
 func (s *Store) unpackNotice(ctx context.Context, thread outgoing.Thread, item string) (n outgoing.Notice, err error) {
 	if number, isRecord := strings.CutPrefix(item, auditNumberPrefix); isRecord {
 		seq, _ := strconv.ParseInt(number, 10, 64)

@@ -40,7 +40,6 @@ func (s *Store) Disown(ctx context.Context) error {
 
 // Used reports whether a bot has ever started on this database, or anything was committed to it.
 func (s *Store) Used(ctx context.Context) (bool, error) {
-	// These keys hold the stored values' format, the owner and any loss of commits, and each replica's latest check for a loss.
 	found, err := s.client.Exists(ctx, formatKey, guardKey, replicasKey).Result()
 	return found > 0, err
 }

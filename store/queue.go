@@ -11,8 +11,8 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// This file lets a pool of workers take jobs from a queue, keep them and give them back. A queue is a sorted set of
-// jobs by due time. To lease a job is to move its due time one lease ahead, so another worker gets it if this one dies.
+// This file lets a pool of workers take jobs from a queue, keep them and give them back. To lease a job is to move its
+// due time one lease ahead, so that another worker gets it if this one dies.
 
 // maxBlock is the longest that a blocking read of Redis waits. It keeps shutdown quick, since cancelling a context
 // does not interrupt such a read.
@@ -73,7 +73,7 @@ func (s *Store) Take(ctx context.Context, d work.Demand) ([]work.Lease, time.Dur
 // Renew implements queue.Source. It holds the job for one more lease from now. It returns work.ErrStale if the job is
 // no longer held under l.
 func (s *Store) Renew(ctx context.Context, l work.Lease) error {
-	sc := s.newScript(work.LabelLease, noToken) // A token would let Redis recognise a resend, which is harmless here.
+	sc := s.newScript(work.LabelLease, noToken) // a resend is harmless
 	sc.expectLease(l)
 	sc.onQueue("renew", l.Queue, l.Job, s.lease.Milliseconds())
 	return s.runScript(ctx, sc)

@@ -122,8 +122,8 @@ func (s *Store) Previewing(ctx context.Context, subjects []string) iter.Seq2[*ap
 	return s.Awaiting(ctx, indexes)
 }
 
-// subjectIndex names the index of the pending requests whose preview has a subject, which is a digest of the
-// preview's longest string argument. The name stands in place of a role, so that Awaiting can read that index.
+// subjectIndex names the index of the pending requests whose preview has this Subject. The name stands in place of a
+// role, so that Awaiting can read that index.
 func subjectIndex(subject string) string { return "preview of " + subject }
 
 // Versions is like Requests, but reads only each request's version. That is "" if the request does not exist.

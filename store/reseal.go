@@ -20,7 +20,8 @@ import (
 type Sealing struct {
 	// Values counts the values that were sealed with the new key.
 	Values int
-	// Refused names the Redis keys with a value that the old key did not open. Such a value is left, and stays unreadable.
+	// Refused has the Redis key of each value that neither key opened, followed by the field if it is session state.
+	// Such a value is left, and stays unreadable.
 	Refused []string
 }
 
@@ -149,7 +150,7 @@ func (r *resealer) reseal(location, stored string) string {
 func (r *resealer) convert(ctx context.Context, key string) error {
 	kind, _, _ := strings.Cut(strings.TrimPrefix(key, prefix), ":") // "{mastbot}:request:abc" gives "request"
 	switch kind {
-	case "request", "conversation", "delivery", "mark": // hashes with one JSON body; a mark is a work.Value
+	case "request", "conversation", "delivery", "mark": // records, each with one body; a mark is a work.Value
 		return r.convertHash(ctx, key)
 	case "session", "app", "user": // ADK's session state
 		return r.convertHash(ctx, key)

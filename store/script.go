@@ -22,7 +22,7 @@ import (
 // the writes. Redis runs them atomically, and writes nothing if a check fails.
 //
 // Each replica has a commit log, which is a Redis stream of its own writes. If the last entry that it saw is missing,
-// Redis has lost commits. Store.lossDetector remembers that entry, and the Guard (guard.go) looks into a suspected loss.
+// Redis has lost commits, and the script refuses the commit.
 
 // The Lua scripts. intact.lua is no script by itself: it defines a function that two of them call.
 var (
@@ -49,7 +49,7 @@ type script struct {
 	sealer        sealer
 	token         string    // the version of all that is saved, by which Redis also recognises a resend; or noToken
 	deadline      time.Time // the commit is refused from then on; zero for never
-	mustBeDurable bool      // the commit counts as done only once the Redis replicas and the disk hold it
+	mustBeDurable bool      // the commit counts as done only once it is as durable as waitForDisk says
 
 	keys           []string              // Lua's KEYS, which the steps name by index
 	checks, writes []any                 // the steps, as they are sent in Lua's ARGV
@@ -167,8 +167,8 @@ func (sc *script) marshalAndCheck(value, decoded any) []byte {
 	return text
 }
 
-// save replaces a record, such as a request, that still has *version. It creates one if that is "". A record is a hash
-// of a version and a body. save updates *version once the commit has succeeded.
+// save replaces a record, such as a request, that still has *version. It creates one if that is "".
+// It updates *version once the commit has succeeded.
 func (sc *script) save(key string, version *string, body []byte) {
 	sc.expect(key, versionField, *version)
 	sc.do("HSET", key, versionField, sc.token, bodyField, sc.sealer.seal(key, body))
@@ -180,8 +180,7 @@ func (sc *script) push(key string, value any) {
 	sc.do("RPUSH", key, sc.sealer.seal(key, sc.pack(value)))
 }
 
-// onQueue adds one of commit.lua's steps that take a queue's four keys: its jobs by due time, their holders, the list
-// that wakes idle workers, and the counts of failures. Those keys are sent only once for each queue.
+// onQueue adds one of commit.lua's steps that take the four queueKeys. Those are sent only once for each queue.
 func (sc *script) onQueue(step string, q work.Queue, args ...any) {
 	if sc.queues[q] == 0 {
 		sc.queues[q] = len(sc.keys) + 1
@@ -227,7 +226,7 @@ func (sc *script) release(l work.Lease, next work.Reschedule) {
 	} else if l.Failures > 0 {
 		sc.do("HDEL", failingKey(l.Queue), l.Job)
 	}
-	// jobRecordKey is the record that the job is about. If that no longer has next.SeenVersion, the job is due at once instead.
+	// If the job's record no longer has next.SeenVersion, the job is due at once instead.
 	keys := append(queueKeys(l.Queue), jobRecordKey(l))
 	sc.step(&sc.writes, "release", keys, l.Job, delayMillis, next.SeenVersion)
 }

@@ -15,15 +15,14 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// This file seals stored values, which is to encrypt and authenticate them with MASTBOT_KEY. Someone who can only
-// write to Redis then cannot forge a value, or move one to another key.
+// A seal both encrypts and authenticates a stored value. So someone who can only write to Redis cannot forge a value,
+// or move one to another Redis key.
 
 const (
-	// sealedPrefix begins a sealed value. Like any stored value, that starts with a format number and a letter.
+	// sealedPrefix begins a sealed value. It is a format number and a letter, like the header in codec.go.
 	sealedPrefix = "\x02s"
 	shortestKey  = 32 // the fewest characters in MASTBOT_KEY
-	// While [Seal] converts a store to another MASTBOT_KEY, the Redis key sealProofKey holds convertingPrefix and then what
-	// it held before.
+	// While [Seal] converts a store, sealProofKey holds convertingPrefix and then what it held before.
 	convertingPrefix = "converting:"
 )
 

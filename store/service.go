@@ -17,8 +17,7 @@ import (
 )
 
 // This file makes a Store an ADK session.Service. It also splits an append in two, Stage and CommitSession, so that
-// the bot can store a session's events in the same commit as the requests that go with them. A loaded session is a
-// *liveSession, whose version is "" if Redis does not hold it.
+// the bot can store a session's events in the same commit as the requests that go with them.
 
 var _ session.Service = (*Store)(nil)
 
@@ -28,7 +27,6 @@ func (s *Store) Create(ctx context.Context, req *session.CreateRequest) (*sessio
 	if name.app == "" || name.user == "" {
 		return nil, errors.New("a session needs an app name and a user ID")
 	}
-	// A script gathers the steps of one commit. Its random token lets Redis recognise the commit if it is sent again.
 	sc := s.newScript(work.LabelSession, work.NewToken())
 	s.saveSession(sc, &liveSession{name: name, updated: time.Now()})
 	sc.saveState(name, req.State)

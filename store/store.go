@@ -44,8 +44,7 @@ type Options struct {
 	//	redis+sentinel://host:26379/0?master_name=m&addr=host2:26379&username=user&password=password
 	//	redis+cluster://user:password@host:6379?addr=host2:6379
 	URL string
-	// Replicas is how many Redis replicas must hold a commit before it has any
-	// effect. Set it to all that could be promoted.
+	// Replicas is how many Redis replicas must hold a commit before it has any effect. Set it to all that could be promoted.
 	Replicas int
 	// Lease is how long a dead worker's jobs wait: 15 seconds by default, and at least one.
 	Lease time.Duration
@@ -56,10 +55,10 @@ type Options struct {
 // Store is a connection to Redis. It is safe for concurrent use.
 type Store struct {
 	client        redis.UniversalClient
-	redisReplicas int           // Options.Replicas: how many Redis replicas must hold a commit
+	redisReplicas int           // Options.Replicas
 	lease         time.Duration // Options.Lease
-	sealer        sealer        // encrypts stored values, if there is a Key
-	lossDetector  *lossDetector // notices when Redis loses commits
+	sealer        sealer
+	lossDetector  *lossDetector
 
 	history *historyCache                    // the decoded events of recent sessions
 	hints   *lru.Cache[string, prefetchHint] // which records to fetch along with each conversation, by its ID
@@ -68,7 +67,7 @@ type Store struct {
 	memory   memoryUse             // how full Redis is
 	observe  func(approval.Record) // called with each committed audit record
 
-	awaitsDisk    atomic.Bool // commits that must survive a crash (Commit.WaitForRedisReplicas) also wait for a sync to disk, with WAITAOF
+	awaitsDisk    atomic.Bool // a round trip at the level waitForDisk must send WAITAOF
 	formatWritten atomic.Bool // a commit of this Store has recorded Format in Redis
 }
 
@@ -106,7 +105,6 @@ func dial(ctx context.Context, o Options) (*Store, error) {
 	if s.sealer, err = newSealer(keyNameInErrors, o.Key); err != nil {
 		return nil, err
 	}
-	// onConnect checks each new connection for a restart or a failover of Redis, which may have lost commits.
 	if s.client, err = connect(strings.TrimSpace(o.URL), s.onConnect); err != nil {
 		return nil, fmt.Errorf("the Redis URL (REDIS_URL) %w", err)
 	}
@@ -116,8 +114,8 @@ func dial(ctx context.Context, o Options) (*Store, error) {
 	return s, nil
 }
 
-// LogDriverTo sends the Redis driver's own lines, for the whole process, to log
-// at debug level. They otherwise go to standard error, one for each failed dial.
+// LogDriverTo sends the Redis driver's own lines, for the whole process, to log at debug level. They otherwise go to
+// standard error, one for each failed dial.
 func LogDriverTo(log *slog.Logger) { redis.SetLogger(driverLog{log}) }
 
 type driverLog struct{ *slog.Logger }

@@ -17,7 +17,7 @@ import (
 // RawValue reads a small value. One that does not exist has an empty Version, and is not an error. It waits until the
 // Redis replicas hold what it read, so a failover cannot take that back.
 //
-// key is the value's name, such as "freeze". valueKey turns it into a key of Redis.
+// key is the value's name, such as "freeze", and not its Redis key.
 func (s *Store) RawValue(ctx context.Context, key string) (work.RawValue, error) {
 	values, err := s.RawValuesAt(ctx, key)
 	if err != nil {
@@ -26,7 +26,7 @@ func (s *Store) RawValue(ctx context.Context, key string) (work.RawValue, error)
 	return values[0], nil
 }
 
-// RawValuesAt is RawValue for several keys, in one round trip. It waits until the Redis replicas hold what it read.
+// RawValuesAt is RawValue for several keys, in one round trip.
 func (s *Store) RawValuesAt(ctx context.Context, keys ...string) ([]work.RawValue, error) {
 	stored := make([]record, len(keys))
 	err := s.roundTrip(ctx, waitForRedisReplicas, func(p redis.Pipeliner) {

@@ -21,8 +21,8 @@ type watchers struct {
 	following bool                              // the goroutine that reads the stream is running
 }
 
-// Watch signals whenever a request may have changed, until stop is called.
-// Read the request after calling Watch, and again after each signal.
+// Watch signals whenever a request may have changed, until stop is called. Read the request after calling Watch, and
+// again after each signal.
 func (s *Store) Watch(id string) (changed <-chan struct{}, stop func()) {
 	w := &s.watchers
 	signal := make(chan struct{}, 1)

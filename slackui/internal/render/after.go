@@ -9,8 +9,8 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
-// This file draws the parts of a card that are about postchecks and Undos. An Undo is a request with a card of its
-// own. The call that it takes back is called the first call.
+// This file draws the parts of a card that are about postchecks and Undos. The call that an Undo takes back is called
+// the first call.
 
 // postcheckWords has a line of mrkdwn for each finding of a postcheck.
 var postcheckWords = map[approval.Finding]string{
@@ -59,11 +59,11 @@ func quotePostcheck(reason, lastRead string, maxChars int) []slack.Block {
 
 // undoWarning says that a pending card is an Undo, and whether things are still as the first call left them.
 func undoWarning(r *approval.View) []slack.Block {
-	undoing := r.Undoing // nil unless r is an Undo
+	undoing := r.Undoing
 	switch {
 	case undoing == nil || r.State != approval.Pending:
 		return nil
-	case undoing.Found == "": // Found is a digest of the present state of what the call changed. That could not be read.
+	case undoing.Found == "": // The present state of what the first call changed could not be read.
 		return []slack.Block{Section("⏪ This is an *Undo*. ⚠️ mastbot *cannot tell* whether anything has changed since the first call, so this could overwrite a newer change.")}
 	case len(undoing.Moved) == 0: // Moved is the diff from the state that the first call left to the present one.
 		return []slack.Block{Section("⏪ This is an *Undo*. What the first call changed is still as it left it.")}
@@ -72,13 +72,12 @@ func undoWarning(r *approval.View) []slack.Block {
 	if undoing.Channel != r.Terms.Channel { // The first call's card is in another channel, so the diff is not shown here.
 		return blocks
 	}
-	text, _ := ShowLines(undoing.Moved, tightRoom) // This cuts the diff to a few short lines.
+	text, _ := ShowLines(undoing.Moved, tightRoom)
 	return append(blocks, Listing("Since the first call", text))
 }
 
 func isUndoable(r *approval.View) bool { return r.Undoable }
 
-// undoButton returns the button that proposes the Undo of r, a step on card. Its Ref comes back from Slack with the click.
 func undoButton(card *approval.Card, r *approval.View) *slack.ButtonBlockElement {
 	return button(ActionUndo, "Undo", Ref{Request: r.ID, version: card.Version})
 }

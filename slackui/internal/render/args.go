@@ -16,7 +16,7 @@ import (
 )
 
 // This file writes a call's arguments, or the lines of a diff, as plain text that fits a given space. Cards, replies
-// and modals show the result in a [Listing], which is a box of preformatted text. Start at [ShowArgs].
+// and modals show the result in a [Listing]. Start at [ShowArgs].
 
 // Room is how much space some text may take.
 type Room struct{ Chars, Lines int }
@@ -66,7 +66,6 @@ func listArgs(args approval.Args, space Room, diff func(from, to string) string)
 		bulkyBytes = 120 // A value is bulky if it is this long, or has several lines.
 		minChars   = 60  // Once each value has less room than this, the end of the list is cut off instead.
 	)
-	// Each such pair, at any depth, becomes one value of the type replacement.
 	args, _ = withReplacements(args, diff).(approval.Args)
 	names, values := map[string]string{}, map[string]string{}
 	for key, value := range args {
@@ -109,7 +108,6 @@ func listArgs(args approval.Args, space Room, diff func(from, to string) string)
 // showArgument returns the name and the text under which one argument is shown.
 func showArgument(key string, value any) (name, text string) {
 	const maxInlineBytes = 40 // of a list or an object that is shown as JSON, on one line
-	// A replacement is an old text and its new one. Its keys are a label such as "oldText → newText", and its lines are the diff.
 	if pair, is := value.(replacement); is {
 		return pair.label, pair.diff
 	}

@@ -15,15 +15,13 @@ import (
 // This file draws a bulk card, which has too many steps to give each its own blocks. The card says once what the steps
 // have in common, and then has one line for each step. The modals that list such a card's steps are here too.
 
-// A card with more steps than this has one line for each, in place of a block.
 const maxStepsInBlocks = 8
 
-// showsStepsAsLines reports whether a card's steps are shown as what they have in common, and one line each.
+// showsStepsAsLines reports whether a card is a bulk card.
 func showsStepsAsLines(card *approval.Card) bool { return len(card.Steps) > maxStepsInBlocks }
 
 // drawBulk draws the steps of a bulk card. space is the room for each step's line, and for what the steps of each tool
-// have in common. compared has those texts: the common lines by tool, and each step's own line by its index in
-// card.Steps. cutSteps has the numbers of the steps that are not shown in full.
+// have in common. cutSteps has the numbers of the steps that are not shown in full.
 func drawBulk(card *approval.Card, compared comparison, space Room) (blocks []slack.Block, cutSteps []string) {
 	var common []slack.Block
 	isCommonCut := map[string]bool{} // by tool
@@ -92,8 +90,7 @@ func listings(caption, text string) (blocks []slack.Block) {
 
 // bulkOutcome sums up the steps of a bulk card that are no longer pending, and returns nil if there are none. Steps
 // with the same state and the same people form a group, which gets a line such as "9 of 12: ✅ *succeeded* · approved
-// by ana". Reasons and notes follow, but only those of each group's first step. writePeople decides whether people
-// are only named, or mentioned and so notified.
+// by ana". Reasons and notes follow, but only those of each group's first step.
 func bulkOutcome(card *approval.Card, writePeople func([]approval.Person) string) []slack.Block {
 	const quoteChars = 400
 	var summaries []string     // one for each group

@@ -20,9 +20,9 @@ import (
 // aboutCaller draws what an approver should know of the caller behind a card: any repeat, the claims of its JWT, who
 // will run the call, and what else it asked for. It returns nil if no caller asked.
 func aboutCaller(card *approval.Card) (blocks []slack.Block) {
-	r := card.Lead() // the step that stands for the whole card
+	r := card.Lead()
 	caller := r.CallerActivity
-	if caller == nil { // Only a caller's request has this.
+	if caller == nil {
 		return nil
 	}
 	if warning := repeatWarning(card); warning != "" {
@@ -39,7 +39,6 @@ func aboutCaller(card *approval.Card) (blocks []slack.Block) {
 	if r.Origin.CallerRuns() {
 		runner = "The agent runs this itself, once it has claimed the approval."
 	}
-	// Waited is when the caller last waited for this request's answer, which shows whether anyone still listens.
 	lines := []string{runner + " It last waited " + Date(caller.Waited) + "."}
 	for _, other := range caller.Others {
 		lines = append(lines, "It had also asked for "+Code(other.Title)+", whose state at that time was "+string(other.State)+".")

@@ -1,10 +1,7 @@
 // Package render draws requests as Slack blocks: cards, audit replies, notices and modals.
 //
-// It does no I/O. Text from users, models and tools is always drawn as text, never as markup, and each
-// message keeps within Slack's limits. A card says so when it has to leave something out. Start at [Card].
-//
-// A card is shared if it holds several steps of a plan. Its lead is the step whose state stands for the card's, which
-// is usually the first that has not ended. Mrkdwn is Slack's own markup.
+// It does no I/O. Text from users, models and tools is always drawn as text, never as mrkdwn, which is Slack's markup.
+// Each message keeps within Slack's limits. A card says so when it has to leave something out. Start at [Card].
 package render
 
 import (
@@ -56,8 +53,7 @@ func button(action, label string, about Ref) *slack.ButtonBlockElement {
 	return slack.NewButtonBlockElement(action, about.String(), Plain(label))
 }
 
-// cardBlockPrefix begins the block ID of a card's header. That is how the card's posts are found in a channel's
-// history.
+// cardBlockPrefix begins the block ID of a card's header, by which the card's posts are found in a channel's history.
 func cardBlockPrefix(card string) string { return "card:" + card + ":" }
 
 // CardIn reports whether the ID of a message's first block is one that [Card] gives, and returns that card's ID. It
@@ -225,7 +221,7 @@ func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElem
 		vote.MustReadFirst = cutNote != "" // The click then opens the whole plan, and the vote is cast on its last page.
 		add(ActionApprove, "Approve all", vote).WithStyle(slack.StylePrimary)
 		add(ActionChoose, "Choose", vote)
-		if showsStepsAsLines(card) { // It has so many steps that each gets only a line, with no buttons of its own.
+		if showsStepsAsLines(card) {
 			add(ActionEditSteps, "Edit a step", about)
 		}
 		add(ActionReject, "Reject all", about).WithStyle(slack.StyleDanger)

@@ -16,7 +16,7 @@ import (
 
 // comparison is the steps of a card, as what they have in common and what differs.
 type comparison struct {
-	// tools lists the steps' tools, in the order of their first use.
+	// tools is in the order of first use.
 	tools []string
 	// common holds, by tool, the lines that hold for each of its steps unless that step's own line says otherwise.
 	common map[string][]string

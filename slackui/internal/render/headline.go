@@ -28,10 +28,10 @@ var (
 	targetSuffixes = []string{"name", "id", "number", "key", "branch"}
 )
 
-// A title is this long at most in a notification, and in a header, where it must leave a phone room for the call.
+// The most characters in a title.
 const (
-	maxTitleChars = 150
-	maxHeader     = 72
+	maxTitleChars = 150 // in a notification
+	maxHeader     = 72  // in a header, which must leave room on a phone for the call itself
 )
 
 // maxToolChars is the most characters of a title that a tool's name may take.
@@ -44,7 +44,6 @@ func headline(tool string, args approval.Args, digest string, limit int) string 
 	target := targetOf(args)
 	// whole is set while the title leaves nothing out. A title that names a manifest leaves out its body.
 	whole := !target.inManifest
-	// Excerpt spells out invisible characters, and cuts the text to length.
 	title := Excerpt(cmp.Or(strings.TrimSpace(tool), "(unnamed tool)"), maxToolChars)
 	for _, word := range target.words {
 		shown := word
@@ -54,7 +53,6 @@ func headline(tool string, args approval.Args, digest string, limit int) string 
 		title += " " + shown
 		whole = whole && shown == word
 	}
-	// A detail is one of the other arguments: a label such as " replicas=", a value, and a rank by which it gets room.
 	details := detailsOf(args, target.used, limit)
 	if len(target.others) > 0 { // A manifest's other objects come first, in brackets and with no key.
 		others := oneLine("("+strings.Join(target.others, ", ")+")", limit)
@@ -205,8 +203,7 @@ func TitleOf(card *approval.Card, hideEdits bool) string {
 	return plaintext.Clip(fmt.Sprintf("%d steps: %s", len(titles), strings.Join(titles, ", ")), maxTitleChars)
 }
 
-// headerOf is the title at the top of a card. For a shared card, which has several steps, it lists only the tools,
-// since the steps follow.
+// headerOf is the title at the top of a card. For a shared card it lists only the tools, since the steps follow.
 func headerOf(card *approval.Card) string {
 	if !card.Shared() {
 		return HeadlineOf(card.Steps[0])
@@ -232,7 +229,7 @@ func stepTitle(r *approval.View, limit int) string {
 // stepTitleHidingEdit is stepTitle for readers outside the card's channel. It names an edited step by its tool alone,
 // because they may not see the new arguments, and the agent's own are no longer what runs.
 func stepTitleHidingEdit(r *approval.View, limit int) string {
-	if r.Proposed != nil { // Proposed is set once someone has edited the call.
+	if r.Proposed != nil {
 		return Excerpt(r.Tool, limit)
 	}
 	return stepTitle(r, limit)

@@ -16,8 +16,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/shell"
 )
 
-// A call's title is one line that names it in a card's header or a notification. It begins with the tool and the target,
-// which is what the call acts on, as in "scale web". This file writes the rest, which are called its details, as in
+// A call's title begins with the tool and the target, as in "scale web". This file writes the details that follow, as in
 // " cwd=/srv: ls -l". detailsOf ranks the arguments by how much they tell, and fitDetails shares out the room.
 
 // rank is the order in which arguments get room in a title.
@@ -59,8 +58,8 @@ type detail struct {
 	width   int    // how many characters of the value are shown; 0 leaves the detail out
 }
 
-// detailsOf returns a call's arguments by rank, apart from those whose keys are in used, which the target shows already.
-// args must be masked. limit is the length of the whole title, so no more than limit details are returned.
+// detailsOf returns a call's arguments by rank. It skips the keys in used, which the target shows already. args must be
+// masked. limit is the length of the whole title. No more than limit details could fit, so no more are returned.
 func detailsOf(args approval.Args, used []string, limit int) (details []detail) {
 	keys := slices.Sorted(maps.Keys(args))
 	if script, scriptKeys := scriptOf(args, keys, limit); scriptKeys != nil {

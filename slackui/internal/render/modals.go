@@ -23,9 +23,8 @@ const (
 // NoteBlock is the block ID of a modal's [NoteInput].
 const NoteBlock = "note"
 
-// Modal returns a modal that carries callback and about back when it is submitted. callback is one of the IDs above, and
-// about says which card or step the modal is for. submit labels its submit button. If that is "", the modal can only be
-// closed.
+// Modal returns a modal whose submit brings back callback, which is one of the IDs above, and about. submit labels the
+// submit button. If it is "", the modal can only be closed.
 func Modal(title, callback, submit string, about Ref, blocks ...slack.Block) slack.ModalViewRequest {
 	view := slack.ModalViewRequest{
 		Type:            slack.VTModal,
@@ -81,11 +80,11 @@ func reasonInput(card *approval.Card) slack.Block {
 // RejectView asks for an optional reason to reject a card. It warns if that ends later steps of the plan too.
 func RejectView(card *approval.Card) slack.ModalViewRequest {
 	title := "Reject call"
-	if card.Shared() { // It holds several steps.
+	if card.Shared() {
 		title = "Reject all steps"
 	}
 	blocks := []slack.Block{cardHeading(card)}
-	const subject = "Rejecting" // begins the warning's sentence
+	const subject = "Rejecting"
 	if warning := laterStepsWarning(subject, card); warning != "" {
 		blocks = append(blocks, Section(strings.TrimSpace(warning)))
 	}
@@ -93,8 +92,8 @@ func RejectView(card *approval.Card) slack.ModalViewRequest {
 	return Modal(title, FormReject, "Reject", refTo(card), blocks...)
 }
 
-// WhatHappenedView asks a person for a note on what became of a call whose outcome is unknown. It has nothing to do with
-// postchecks. about.Request must be a step of the card.
+// WhatHappenedView asks a person for a note on what became of a call whose outcome is unknown.
+// about.Request must be a step of the card.
 func WhatHappenedView(card *approval.Card, about Ref) slack.ModalViewRequest {
 	const optional = false
 	heading := Heading(card.Step(about.Request))

@@ -40,7 +40,7 @@ func ThreadNotice(n outgoing.Notice) Message {
 	case outgoing.Dropped:
 		words := ", your message was sent before the stop, so the agent did not act on it. Send it again if you still want that."
 		return PlainMessage(mention(n.Person.SlackID) + words)
-	case outgoing.LeftOutOfInput: // Its Text lists the files and messages that were left out of the agent's input.
+	case outgoing.LeftOutOfInput:
 		return PlainMessage("ℹ️ The agent was not given these:", clippedQuote(noCaption, n.Text, 1500)...)
 	case outgoing.News:
 		m := PlainMessage("🔔 *Alerts have changed*", clippedQuote(noCaption, n.Text, 2500)...)
@@ -108,8 +108,7 @@ func editedByClause(card *approval.Card) string {
 	return ", and was edited by " + namesOf(editors)
 }
 
-// ProgressSummary replaces a [ProgressLine] once the work is over. It lists the tools that were used, and has no
-// button.
+// ProgressSummary replaces a [ProgressLine] once the work is over. It lists the tools that were used, and has no button.
 func ProgressSummary(used []string) Message {
 	words := "The agent worked on this."
 	if len(used) > 0 {
@@ -130,8 +129,7 @@ func Notification(text string) string {
 }
 
 // Announcement draws a record that concerns everyone: a freeze, its end, or a loss of data. Any other record is
-// drawn as a warning that it cannot be shown. A nil record gives no message.
-// freezes describes each freeze that is still in force.
+// drawn as a warning that it cannot be shown, and nil gives no message. freezes describes each freeze still in force.
 func Announcement(record *approval.Record, freezes []string) []Message {
 	if record == nil {
 		return nil
@@ -153,7 +151,6 @@ func Announcement(record *approval.Record, freezes []string) []Message {
 	return []Message{unreadableReport(record)}
 }
 
-// CheckpointNotice draws a checkpoint of the audit log.
 func CheckpointNotice(checkpoint string) Message {
 	const words = "🔏 Today's checkpoint of the audit log. An auditor can hold an export against it, with `mastbot audit verify --checkpoint`."
 	return PlainMessage(words, Listing(noCaption, checkpoint))

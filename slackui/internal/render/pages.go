@@ -16,8 +16,6 @@ import (
 
 // This file draws the modals that show in full what a card cuts short or masks. They open from the buttons View all,
 // Reveal and Files, and before a vote on a card that must be read first. The modal for choosing among steps is here too.
-//
-// A listing is one block that shows a text exactly, in a box.
 
 const (
 	listingChars = 2900             // the most characters in one listing
@@ -33,10 +31,9 @@ const (
 
 // Pages is all of a card's calls and previews, laid out over the pages of a modal.
 type Pages struct {
-	card  *approval.Card
-	about Ref             // says what kind of pages these are, and is carried by their buttons
-	pages [][]slack.Block // the blocks of each page; there is always at least one page
-	// lastPageChars counts the characters on the last page.
+	card          *approval.Card
+	about         Ref             // says what kind of pages these are, and is carried by their buttons
+	pages         [][]slack.Block // the blocks of each page; there is always at least one page
 	lastPageChars int
 }
 
@@ -56,7 +53,7 @@ func NewPages(card *approval.Card, about Ref, unmasked map[string]approval.Args)
 			step += "rejected · "
 		}
 		p.add(step+"Change", plaintext.SpellInvisible(strings.Join(previewLines(r.Preview), "\n")))
-		argsText, _ := ShowArgs(args, unlimited) // with unlimited room, nothing is left out
+		argsText, _ := ShowArgs(args, unlimited)
 		p.add(step+"Arguments", argsText)
 		p.add(step+whereCaption, plaintext.SpellInvisible(strings.Join(placeLines(r), "\n")))
 	}

@@ -17,7 +17,7 @@ import (
 // replacement is an old text and its new one, shown as one value.
 type replacement struct {
 	label string // such as "oldText → newText"
-	diff  string // the diff of the two
+	diff  string
 }
 
 // pairWords are the words that tell the key of an old text from that of its new one.

@@ -19,7 +19,7 @@ type Ref struct {
 	Request string
 	version int    // of the card as it was shown, so that a vote on a card that has since changed can be refused
 	Draft   string // the ID of a stored edit that its author has yet to confirm
-	// MustReadFirst is set on the buttons of a card that leaves text out, which must be read first.
+	// MustReadFirst is set on Approve all and Choose if their shared card leaves text out. The click then opens its pages.
 	MustReadFirst bool
 	// Unmasked is set if a modal's pages show secrets.
 	Unmasked bool

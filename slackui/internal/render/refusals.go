@@ -9,9 +9,9 @@ import (
 	"github.com/mastbot/mastbot/internal/text/schema"
 )
 
-// Explain tells a person, in plain text, why their click or form did not go through. An error that is neither a refusal
-// nor a fault in a field leaves it open whether their answer was stored. It is worded as "not confirmed", and its own
-// text is not shown.
+// Explain tells a person, in plain text, why their click or form did not go through. After an error that is neither a
+// refusal nor a fault in a field, their answer may still have been stored. So such an error is worded as "not confirmed",
+// and its own text is not shown.
 func Explain(err error) string {
 	if problems, ok := errors.AsType[schema.FieldErrors](err); ok {
 		return problems.Error()
@@ -37,7 +37,6 @@ func RefusalWords(err error) string {
 		if r.State == approval.Pending {
 			break
 		}
-		// This adds the request's state and what that means, on one line. People are named with mentions.
 		words += " " + strings.ReplaceAll(stateAndMeaning(r, mentionsOf), "\n", ". ")
 		if r.State == approval.Lapsed {
 			words += " The card says why."

@@ -13,16 +13,13 @@ import (
 
 // This file draws the messages that say what happened to a call. A reply goes in the thread under the call's card, and
 // has the details of an audit record. A report goes to the conversation that asked for the call, and is shorter.
-//
-// PlainMessage makes a message from the bot's own words and the blocks that follow them. A number that is passed along with a
-// text or a title is the most characters of it to show.
 
 // recordRoom is the room for each list of arguments, diff or result in a record's reply.
 var recordRoom = Room{Chars: 1000, Lines: 16}
 
 const excerptsNote = "Long results are excerpts; the audit log has them whole."
 
-// AuditReply draws an audit record for the thread under its card. r is the request as it is now, which may be later.
+// AuditReply draws an audit record for the thread under its card. r is the request now, and may be newer than the record.
 func AuditReply(record *approval.Record, r *approval.View) Message {
 	var words string
 	var blocks []slack.Block
@@ -58,7 +55,7 @@ func AuditReply(record *approval.Record, r *approval.View) Message {
 	case approval.EventPaged: // Someone had the backup told of the card before it was time to escalate.
 		words = "📟 " + Person(record.Actor) + " *paged* " + seats.mentionCandidates(r.Terms.Backup) +
 			". You can fill any seat from " + Date(r.Created.Add(r.Terms.EscalateAfter)) + "."
-	case approval.EventUnreadable: // The stored record cannot be decoded.
+	case approval.EventUnreadable:
 		return unreadableReport(record)
 	case approval.EventLateResult:
 		words = lateResultWords(record)
@@ -257,11 +254,10 @@ func planEndedText(card *approval.Card) string {
 // PlanReply is the one audit reply under a shared card. Every step must have ended. records holds the number of
 // each step's last record, by request ID.
 func PlanReply(card *approval.Card, records map[string]int64) Message {
-	if showsStepsAsLines(card) { // It has too many steps to draw each one in full.
+	if showsStepsAsLines(card) {
 		return Message{Text: planEndedText(card), Blocks: bulkReply(card, records)}
 	}
 	const maxChars = 7000
-	// shrinkToFit draws the steps again and again, with less space for each, until they fit.
 	blocks, whole := shrinkToFit(maxChars, func(space Room) (blocks []slack.Block, whole bool) {
 		whole = true
 		for _, r := range card.Steps {

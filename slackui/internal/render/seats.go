@@ -54,7 +54,6 @@ func (w *SeatWriter) Needs() string {
 // votesNeeded is [SeatWriter.Needs] for a message that lists seats only once.
 func votesNeeded(r *approval.View) string { return (&SeatWriter{Request: r}).Needs() }
 
-// countVotes counts the votes that some seats need.
 func countVotes(seats []approval.Seat) (total int) {
 	for _, seat := range seats {
 		total += seat.Count
@@ -96,8 +95,8 @@ func (w *SeatWriter) mentionCandidates(seat approval.Seat) string {
 	return cmp.Or(strings.Join(names, ", "), "nobody else")
 }
 
-// Candidates takes the Slack IDs of users and user groups, such as a seat's Who. It returns them without those who have
-// voted, and without the requester if policy excludes them. It does not expand user groups or change ids.
+// Candidates returns a copy of ids without those who have voted, and without the requester if policy excludes them.
+// ids are Slack IDs of users and user groups, such as a seat's Who. User groups are not expanded.
 func Candidates(r *approval.View, ids []string) []string {
 	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
 		voted := slices.ContainsFunc(r.Votes, func(v approval.Vote) bool { return v.By.SlackID == id })

@@ -11,8 +11,8 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
-// This file draws the body of a shared card, on which several steps of a plan are decided together. A few steps get
-// blocks of their own. A card with many is a bulk card, which has one line for each (see bulk_card.go).
+// This file draws the body of a shared card. If its steps are few, each gets blocks of its own. A card with many is a
+// bulk card, which has one line for each (see bulk_card.go).
 
 // stepsRoom is how many characters the steps of a shared card may take together.
 const stepsRoom = 4200
@@ -26,7 +26,7 @@ func drawSharedBody(card *approval.Card, tight bool) (blocks []slack.Block, cutN
 	}
 	var cutSteps []string
 	if showsStepsAsLines(card) {
-		compared := compareSteps(card.Steps) // what the steps have in common, and which of them stand out
+		compared := compareSteps(card.Steps)
 		blocks, cutSteps = shrinkToFit(maxChars, func(space Room) ([]slack.Block, []string) { return drawBulk(card, compared, space) })
 		blocks = append(bulkOutcome(card, mentionsOf), blocks...)
 	} else {
@@ -36,7 +36,7 @@ func drawSharedBody(card *approval.Card, tight bool) (blocks []slack.Block, cutN
 		return blocks, ""
 	}
 	cutNote = "Too long to show in full: step " + strings.Join(cutSteps, ", ") + "."
-	if card.Lead().State == approval.Pending { // The lead is the step whose state stands for the card's.
+	if card.Lead().State == approval.Pending {
 		return append(blocks, Footnote("✂️ "+cutNote+" Voting takes you through all of it.")), cutNote
 	}
 	return append(blocks, Footnote("✂️ "+cutNote+" *View all* has the rest.")), cutNote
@@ -56,7 +56,7 @@ func drawEachStep(card *approval.Card, space Room) (blocks []slack.Block, cutSte
 	return blocks, cutSteps
 }
 
-// stepTitleChars is how long a step's title may be when each of its other parts has space.
+// stepTitleChars is how long a step's title may be, given the room for each of the step's other parts.
 func stepTitleChars(space Room) int { return min(max(space.Chars, 30), 80) }
 
 // shrinkToFit calls draw with ever less room for each part, until its blocks hold at most maxChars characters. It
@@ -79,7 +79,6 @@ func stepHeading(card *approval.Card, r *approval.View, titleChars int) slack.Bl
 	if earlier, repeats := card.Repeats[r.ID]; repeats {
 		words += fmt.Sprintf(" · ⚠️ the same as step %d", earlier+1)
 	}
-	// Proposed is set once someone has edited the call.
 	if r.Proposed != nil {
 		words += " · edited by " + Person(r.Editor)
 	}

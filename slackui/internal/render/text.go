@@ -18,9 +18,9 @@ import (
 
 // This file has the small pieces from which every message is built, and keeps other people's text from acting as markup.
 //
-// Text from a model, tool, alert or person goes into rich_text or plain_text, which Slack shows as sent. Slack's markup,
-// mrkdwn, is for the bot's own words, and for short names that Code or safeName has made safe.
-// To spell out a character is to write its code, such as ⟨U+202E⟩, so that it cannot hide or reorder anything.
+// Text from a model, tool, alert or person goes into rich_text or plain_text, which Slack shows as sent. Mrkdwn is for
+// the bot's own words, and for short names that Code or safeName has made safe. To spell out a character is to write its
+// code, such as ⟨U+202E⟩, so that it cannot hide or reorder anything.
 
 const (
 	noCaption = "" // for a listing or a quote with nothing above it
@@ -51,7 +51,7 @@ func proseExcerpt(text string, limit int) string {
 // It leaves markup such as * and _ alone.
 var Escape = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace
 
-// safeName makes an identifier safe for mrkdwn. That has no escape for its own markup, so the marks are spelled out.
+// safeName makes an identifier safe for mrkdwn. Mrkdwn has no escape for marks such as * and ~, so they are spelled out.
 func safeName(identifier string) string {
 	const maxChars = 100
 	isUnsafe := func(r rune) bool { return plaintext.Invisible(r) || strings.ContainsRune("`*~@|\n", r) }

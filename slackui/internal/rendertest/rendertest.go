@@ -69,7 +69,7 @@ func Posted(t testing.TB, drawn any) slacksim.Blocks {
 		Blocks json.RawMessage
 	}](drawn)
 	blocks := Convert[slacksim.Blocks](m.Blocks)
-	// The blocks are measured as JSON, against a stricter limit than the stand-in's. The text's limit is that of chat.update.
+	// The text in the blocks is held to a stricter limit than the stand-in's. The limit on m.Text is that of chat.update.
 	const maxBlockChars, maxTextBytes = 8000, 4000
 	faults := slacksim.CheckBlocks(slacksim.InMessage, blocks)
 	size := len([]rune(blocks.String()))
