@@ -69,7 +69,7 @@ func idFaults(config policy.Config) (all []error) {
 	return all
 }
 
-// CheckSignIn refuses a bot that lacks what a sign-in needs. address is MASTBOT_URL, and key is MASTBOT_KEY.
+// CheckSignIn refuses a bot that offers a sign-in, and lacks what that needs. address is MASTBOT_URL, and key is MASTBOT_KEY.
 func CheckSignIn(rules *policy.Policy, servers *upstream.Set, address, key string) error {
 	hasOAuth := len(servers.OAuthServers()) > 0
 	// People sign in either to a server that takes OAuth, or to an issuer whose JWTs stand for them.

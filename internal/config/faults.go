@@ -86,8 +86,8 @@ func childAt(node *yaml.Node, step string) (child *yaml.Node, line int) {
 }
 
 // blankFaults finds the values under a node that YAML would silently read as empty, and so as "no condition" or "the
-// default". These are unquoted values that begin with !, keys that need a value and have none, and empty list items.
-// path is the node's own, and is "" for the root.
+// default". These are a key's unquoted value that begins with !, a key that needs a value and has none, and an empty list
+// item. path is the node's own.
 func blankFaults(node *yaml.Node, path string) (faults []error) {
 	for i, child := range node.Content {
 		childPath, isValue := pathOf(node, path, i)

@@ -18,9 +18,8 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// document is the whole file. Here and in the sections below, the yaml tags are the file's keys, and the doc
-// tags are their descriptions in the JSON Schema. Only schema_test.go, which writes that schema, reads the doc, enum and
-// required tags.
+// document is the whole file. Here and in the sections below, the yaml tags are the file's keys. The doc, enum and required
+// tags are read only by schema_test.go, which writes the JSON Schema from them.
 //
 // faults.go knows some of these types by name, so it must follow any rename.
 type document struct {
@@ -141,7 +140,6 @@ func (e *readOnlyEntry) UnmarshalYAML(node *yaml.Node) error {
 	return node.Load((*match)(e), yaml.WithKnownFields())
 }
 
-// denyEntry is an entry of deny. The call key that Call matches is the whole call as text, as in tool(a=1, name=web).
 type denyEntry struct {
 	Match  match  `yaml:",inline"`
 	Call   string `yaml:"call" doc:"A glob on the full call key, such as delete(*name=kube-*."`

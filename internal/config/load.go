@@ -18,7 +18,7 @@ import (
 
 const maxFileBytes = 1 << 20
 
-// topOfFile is the path of the file's root node. A path names a place in the file, such as policy.deny[0].
+// topOfFile is the path of the file's root node.
 const topOfFile = ""
 
 // File is a checked mastbot.yaml. Get one from [Load] or [Parse].
@@ -66,7 +66,6 @@ func Parse(path string, text []byte) (*File, error) {
 	f.servers = doc.MCPServers
 	f.Policy = doc.toPolicy()
 
-	// Some values, such as a key with nothing after it, would silently be read as empty. Those are faults too.
 	faults := blankFaults(&f.root, topOfFile)
 	// The agent may be left out only if there are callers or personal tokens.
 	hasCallers := len(doc.Callers) > 0 || doc.PersonalTokens != nil
@@ -80,7 +79,7 @@ func Parse(path string, text []byte) (*File, error) {
 	}
 	faults = append(faults, f.checkPolicy())
 	if err := errors.Join(faults...); err != nil {
-		return nil, f.Locate(err) // adds the file's name and line to each fault
+		return nil, f.Locate(err)
 	}
 	return f, nil
 }
@@ -207,7 +206,7 @@ func (d document) toPolicy() policy.Config {
 		c.ReadOnly = append(c.ReadOnly, policy.Match(e))
 	}
 	if d.Policy.LeaveToAgent != nil {
-		// An empty list must not become nil. Without leave_to_agent, a hook's call is denied unless caller_tools lists its tool.
+		// An empty list must not become nil, since a hook's call is then denied unless caller_tools lists its tool.
 		c.LeaveToAgent = []policy.Match{}
 	}
 	for _, e := range d.Policy.LeaveToAgent {

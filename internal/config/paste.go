@@ -92,9 +92,8 @@ var pastedCharacters = []struct {
 	},
 }
 
-// pastedValues finds pasted characters anywhere in a tool's or a secret's name,
-// and at the edge of any other unquoted key or value that is not prose. It searches from node, whose path in the file is
-// given, such as policy.deny[0]. The root's path is "".
+// pastedValues finds pasted characters anywhere in a tool's or a secret's name, and at the edge of any other unquoted key
+// or value that is not prose. It searches from node, whose own path is given.
 func pastedValues(node *yaml.Node, path string) (faults []error) {
 	for i, child := range node.Content {
 		childPath, isValue := pathOf(node, path, i)

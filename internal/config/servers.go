@@ -54,7 +54,7 @@ type expander struct {
 }
 
 // expand replaces the references in the text at a path of the configuration, such as mcp_servers.ops.url. For ${VAR} it
-// looks in given, then in the environment, then in the file that VAR_FILE names. A variable that is empty or not set
+// looks in x.given, then in the environment, then in the file that VAR_FILE names. A variable that is empty or not set
 // gives its default.
 func (x *expander) expand(path, text string, level secrecy) string {
 	return variable().ReplaceAllStringFunc(text, func(reference string) string {
@@ -134,7 +134,7 @@ func (x *expander) expandArgs(path, command string, s serverSection) []string {
 		pattern := variable
 		var shell *script // nil unless this argument is a shell's -c script
 		if i == scriptAt {
-			pattern = scriptVariable // matches only ${VAR} and ${VAR:-default}, and not a shell's ${VAR%x} or the like
+			pattern = scriptVariable // leaves a shell's ${VAR%x} and the like alone
 			shell = parseScript(arg)
 		}
 		args[i] = pattern().ReplaceAllStringFunc(arg, func(reference string) string {
@@ -209,8 +209,8 @@ func (f *File) ServersWith(given map[string]string) (servers map[string]mcptools
 	return servers, x.secrets, f.Locate(errors.Join(x.faults...))
 }
 
-// Start starts the MCP servers, and returns them with their secrets. The caller must close the Set. Start also
-// sets f.Policy.Hinted. A policy compiled afterwards then believes a tool's readOnlyHint, if its server has TrustReadOnlyHints.
+// Start starts the MCP servers, and returns them with their secrets. The Set must be closed. Start also sets
+// f.Policy.Hinted, so that a policy compiled afterwards believes the readOnlyHint of a server that has TrustReadOnlyHints.
 func (f *File) Start(ctx context.Context, log *slog.Logger) (*mcptools.Set, []string, error) {
 	servers, secrets, err := f.Servers()
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 
 // This file holds the demo's two pretend callers, a coding agent and a bulk job. A button on the demo's web page starts
 // each one. They ask through the bot's HTTP API as a real caller would, but they run nothing. Each leaves a goroutine
-// waiting for the verdict, so its ctx must last as long as the demo. The Key that each sends is an idempotency key.
+// waiting for the verdict, so its ctx must last as long as the demo.
 
 // pretendCaller is the name under which the demo's coding agent and its bulk job ask.
 const pretendCaller = "bens-laptop"
@@ -81,7 +81,7 @@ func pretendToRun(ctx context.Context, bot client.Client, ids ...string) {
 				return
 			}
 		}
-		nonce := rand.Text() // ties the result to the claim
+		nonce := rand.Text()
 		if err := bot.Do(ctx, http.MethodPost, path+"/claim", wire.Claim{Nonce: nonce}, new(wire.Permission)); err != nil {
 			continue // as when it was not approved
 		}

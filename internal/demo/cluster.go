@@ -67,9 +67,8 @@ var scriptedPolicy = policy.Config{
 
 var bothApprovers = policy.Terms{Require: map[string]int{"sre": 2}}
 
-// previewOf makes a card show one field of a deployment as it is now, and as the call would set it. The field is pinned,
-// so the call does not run if the field changes meanwhile. The expressions here and below are CEL, in which args is the
-// call's arguments, and result is what get_deployment returned.
+// previewOf makes a card show one field of a deployment as it is now, and as the call would set it. It also pins the field.
+// The expressions here and below are CEL, in which args is the call's arguments, and result is what get_deployment returned.
 func previewOf(field string) *policy.Preview {
 	return &policy.Preview{
 		Tool: "get_deployment",

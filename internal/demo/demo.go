@@ -189,7 +189,7 @@ func (p *page) populate(settings policy.Config) error {
 		p.sim.SetChannel(slacksim.Channel{ID: id, Name: name})
 	}
 	p.sim.SetChannel(slacksim.Channel{ID: incidents, Name: "incidents"})
-	p.firstChannel = rules.Channel() // the channel that the page shows first
+	p.firstChannel = rules.Channel()
 	// With the user's own model, nothing happens until the visitor asks their agent.
 	if p.model != "" {
 		p.firstChannel = incidents

@@ -30,7 +30,7 @@ type page struct {
 	cluster      *cluster // the pretend production of the built-in incident; nil with the user's own configuration
 	model        string   // the name of the user's own model, or ""
 	people       []persona
-	firstChannel string // the channel to show first
+	firstChannel string
 	// scenes starts each pretend caller, by the name on its button. They are played only in the built-in incident.
 	scenes map[string]func() error
 }

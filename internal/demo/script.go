@@ -75,7 +75,7 @@ func nextScriptedAnswer(req *model.LLMRequest) []*genai.Part {
 		return []*genai.Part{genai.NewPartFromFunctionCall("get_deployment", approval.Args{"deployment": "checkout"})}
 	case last == nil:
 		return say("I am a script, not a model. Try `scale payments to 4`, `scale cache to 99`, or `look at checkout`.")
-	case last.Name == "get_deployment" && last.Response["image"] != slowImage: // the bad release, 2.4.1, is not running
+	case last.Name == "get_deployment" && last.Response["image"] != slowImage:
 		return say(fmt.Sprintf("Checkout looks healthy: p99 is %v ms.", last.Response["p99_ms"]))
 	case last.Name == "get_deployment":
 		reason := fmt.Sprintf("Checkout's p99 is %v ms on %v replicas. More replicas will ease it while I look for the cause.",

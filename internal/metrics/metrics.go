@@ -37,9 +37,8 @@ type Metrics struct {
 	input, cached, output prometheus.Counter
 }
 
-// New returns Metrics with a registry of their own. The counters of verdicts, outcomes and tokens start at zero, so
-// that their first increase is seen. A rule's series appears with its first event. connections is called at each
-// scrape.
+// New returns Metrics with a registry of their own. The counters of verdicts, outcomes and tokens start at zero, so that
+// their first increase is seen. A rule's series appears with its first event. connections is called at each scrape.
 func New(backlog Backlog, connections func() Connections) *Metrics {
 	registry := prometheus.NewRegistry()
 	m := &Metrics{

@@ -14,9 +14,8 @@ import (
 // claim, so a request that looks approved may have run already. Abandon is an operator's command, and Recover is
 // what a replica does when it notices the loss itself.
 
-// Abandon records a rewind, ends every open request as unknown, and returns their IDs.
-// Run it after restoring a backup, before any replica starts: the backup cannot
-// know what ran after it was taken, so even a request that looks pending may have run.
+// Abandon records a rewind, ends every open request as unknown, and returns their IDs. Run it after restoring a backup,
+// before any replica starts. The backup cannot know what ran after it was taken, so even a pending request may have run.
 func Abandon(ctx context.Context, store Store) ([]string, error) {
 	_, now, err := store.Requests(ctx) // with no IDs, this reads only the store's clock
 	if err != nil {
@@ -88,12 +87,11 @@ func (s *Service) NoteReadBack(ctx context.Context, card string) error {
 	return s.cfg.Store.Commit(ctx, commit)
 }
 
-// recordedRewinds holds a flag for each rewind that is in the audit log, by the random ID (Token) of its suspected loss.
+// recordedRewinds holds a flag for each rewind that is in the audit log, by the ID of its suspected loss.
 var recordedRewinds = work.Kind[work.Flag]{Prefix: "rewound:", Life: work.IdempotencyKeyLife}
 
-// recordRewind writes a rewind's audit record, unless that is done already. It must come before
-// any other record of the recovery, so that it stands right after the gap that the lost records left in the log's numbers.
-// commit.Recovering must be set.
+// recordRewind writes a rewind's audit record, unless that is done already. commit.Recovering must be set. The record must
+// be the recovery's first, so that it stands right after the gap that the lost records left in the log's numbers.
 func (s *Service) recordRewind(ctx context.Context, commit work.Commit) error {
 	recorded, err := recordedRewinds.Read(ctx, s.cfg.Store, commit.Recovering.ID)
 	if err != nil || recorded.Exists() {
@@ -116,8 +114,8 @@ type skippedError struct{ error }
 func (p skippedError) Unwrap() error { return p.error }
 
 // changeEachOpen calls change on every open request, each in its own copy of the commit base. It returns the IDs of the
-// requests that were changed, even with an error. It skips unreadable requests and reports them at the end.
-// Any other error stops it.
+// requests that were changed, even with an error. Any error stops it, except that of an unreadable request, which it skips
+// and reports at the end in a skippedError.
 func changeEachOpen(ctx context.Context, store Store, base work.Commit, change func(Change, *approval.Request)) (ids []string, _ error) {
 	var unreadable error
 	for listed, err := range store.OpenRequests(ctx) {

@@ -22,8 +22,7 @@ import (
 
 // This file is where a caller's call comes in, from the gateway, a hook or the API. Ask first has policy judge the call.
 // A call that needs a request then gets an earlier one if it is a resend, is refused if it is blocked or frozen, and
-// otherwise gets a new one. A call is blocked for a while after the same call was rejected, was edited into another, or
-// ended unknown.
+// otherwise gets a new one.
 
 // MaxSteps is how many calls a caller's plan may have.
 const MaxSteps = 50
@@ -59,7 +58,6 @@ type Question struct {
 
 // Proof is what a caller authenticated with: a token, or else a JWT.
 type Proof struct {
-	// TokenDigest is the token's digest.
 	TokenDigest string
 	// Claims are all those of the JWT.
 	Claims approval.Args
@@ -136,8 +134,8 @@ func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 		answer, err := s.tryAsk(ctx, q, judged)
 		// Another connection may be waiting for the same call. probe finds out whether it still is, and notes that in
 		// q.Hold for the next try. Only a question that has a Hold can get this error.
-		if held, isHeld := errors.AsType[otherHoldError](err); isHeld {
-			err = q.Hold.probe(ctx, held.by)
+		if other, isOther := errors.AsType[otherHoldError](err); isOther {
+			err = q.Hold.probe(ctx, other.by)
 			if err == nil {
 				continue
 			}
@@ -148,8 +146,8 @@ func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 	}
 }
 
-// judgeCalls says what policy makes of a question. The answer is that for the most serious refusal among its calls, or
-// else for its first call. It also changes q.Calls in place: each call gets its requester, its time and normalized arguments.
+// judgeCalls says what policy makes of a question. It answers with the most serious refusal among the calls, or else for
+// the first call. It also changes q.Calls in place: each call gets its requester, its time and normalized arguments.
 func (s *Service) judgeCalls(q Question) Answer {
 	var answers []Answer
 	for i := range q.Calls {
@@ -182,13 +180,13 @@ func (s *Service) judgeCalls(q Question) Answer {
 }
 
 // tryAsk is one try at Ask. It acts on a, which is the answer from judgeCalls, and returns the final one. After
-// work.ErrStale or a otherHoldError, Ask tries again.
+// work.ErrStale or an otherHoldError, Ask tries again.
 func (s *Service) tryAsk(ctx context.Context, q Question, a Answer) (_ Answer, err error) {
 	if a.Decision == calls.Invalid || a.Decision == calls.LeftToAgent {
 		return a, nil
 	}
 	// The lock makes one caller's questions on this replica go one by one, so that their commits do not conflict. That
-	// only saves retries, so it is not held across a preview, which is slow.
+	// only saves retries, so it is not taken if a preview, which is slow, has yet to be made.
 	needsPreview := func(c NewCall) bool { return c.cached.preview == nil && s.cfg.Policy.Previewer(c.Call) != nil }
 	if a.Decision != calls.Read && !slices.ContainsFunc(q.Calls, needsPreview) {
 		defer s.lockCaller(q.caller())()
@@ -228,7 +226,6 @@ func (s *Service) tryAsk(ctx context.Context, q Question, a Answer) (_ Answer, e
 }
 
 // secretsIn returns a mask for the bot's own secrets, and for those in the arguments of a question's calls.
-// trustedSchema ignores a schema that the caller sent itself, which could hide any argument by calling it secret.
 func (s *Service) secretsIn(q Question) mask.Mask {
 	secrets := s.cfg.Mask
 	for _, c := range q.Calls {
@@ -245,16 +242,17 @@ func (s *Service) answerWithEarlier(ctx context.Context, a Answer, id string) (_
 	return a, err
 }
 
-// openFor adds a question's new requests to commit, and answers with the first. It adds nothing in three cases:
+// openFor adds a question's new requests to commit, and answers with the first. It adds nothing in these cases:
 //   - The question joins an earlier request for the same call. The answer then has Earlier set.
 //   - A call is frozen, or is blocked because of how it ended last time. The answer is then a denial, with no Request.
 //   - The caller has too many open requests. The error is then ErrTooMany.
+//   - Another connection may be waiting for the same call. The error is then an otherHoldError.
 func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, a Answer) (Answer, error) {
 	recent, err := s.readRecent(ctx, q.caller())
 	if err != nil {
 		return a, err
 	}
-	now, err := s.refreshRecent(ctx, recent) // updates the states of the caller's recent requests, and gives the store's clock
+	now, err := s.refreshRecent(ctx, recent)
 	if err != nil {
 		return a, err
 	}
@@ -276,7 +274,7 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 		c := &q.Calls[i]
 		digest := c.Call.Digest(q.caller())
 		frozen := s.frozenFor(freezes, c.Call) // who froze the call and why, or ""
-		if denial, barred := recent.Blocked.Check(frozen, digest, now); barred {
+		if denial, denied := recent.Blocked.Check(frozen, digest, now); denied {
 			return q.answerFor(i, denial), nil
 		}
 		if err := s.checkForRepeat(ctx, q, c, digest, recent, now); err != nil {
@@ -311,8 +309,8 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 	return a, nil
 }
 
-// checkForRepeat sets c.callerActivity, which is what the call's card says of the caller's other requests. It also sets
-// c.NeedsPerson, which forces a card, if running the call unasked could run it twice. That is so in two cases:
+// checkForRepeat sets c.callerActivity. It also sets c.NeedsPerson, which forces a card, if running the call unasked
+// could run it twice. That is so in two cases:
 //   - The same call may have run before, without the caller knowing.
 //   - The call came through the gateway, may be a client's resend, and has no rule that says it is safe to repeat.
 func (s *Service) checkForRepeat(

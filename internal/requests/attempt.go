@@ -18,8 +18,8 @@ import (
 const resendDelay = 100 * time.Millisecond
 
 const (
-	// LongestRun is how long a tool that mastbot calls may take before its request
-	// ends unknown. A worker that dies is noticed far sooner, when its lease runs out.
+	// LongestRun is how long a tool that mastbot calls may take before its request ends unknown. A worker that dies is
+	// noticed far sooner, when its lease runs out.
 	LongestRun = 24 * time.Hour
 	// RunnerLost is the reason for the outcome of a call whose worker died.
 	RunnerLost = "The bot stopped, or lost touch with Redis, while the call was running."
@@ -29,7 +29,8 @@ const (
 // a worker of mastbot, or a caller that runs its own tool. It calls Claim, then the tool, and then Finish. Of all
 // the attempts on one request, at most one is told to run the call.
 //
-// The methods do not stop when their context ends. They go on trying to commit for up to the length of one lease.
+// The methods do not stop when their context ends. Claim tries its commit for the length of one lease, and Finish tries
+// until one lease after its context has ended.
 type Attempt struct {
 	service *Service
 	request *approval.Request
@@ -49,8 +50,7 @@ type Conditions struct {
 	Lease *work.Lease
 	// AbsentKey, if set, is the key of a stored value that must not exist, such as an order to stop the conversation.
 	AbsentKey string
-	// nonce is the digest of the random text that a caller sends with its claim, and again with its report. It is ""
-	// if mastbot runs the call.
+	// nonce is the salted digest of a caller's nonce. It is "" if mastbot runs the call.
 	nonce string
 }
 
@@ -73,7 +73,7 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, on Conditions) 
 		Label:                work.LabelClaim,
 		Token:                work.NewToken(), // becomes the request's version, and is chosen here so that the claim can keep it
 		Lease:                on.Lease,
-		Deadline:             r.Deadline, // the commit is refused from then on
+		Deadline:             r.Deadline,
 		WaitForRedisReplicas: true,
 		SkipWake:             true, // if a conversation waits for the call, its worker is this runner, and needs no waking
 		RequireUnfrozen:      a.scopes,
@@ -148,7 +148,7 @@ func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Ma
 	}
 	a.changeNow(commit).end(r, ending)
 
-	// Redis may be down for a long time. Keep trying to store the result until one lease after ctx ends.
+	// Redis may be down for a long time, so there is no time limit until ctx ends.
 	retryCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	stopWatching := context.AfterFunc(ctx, func() { time.AfterFunc(a.service.cfg.Store.LeaseLength(), cancel) })
@@ -170,14 +170,12 @@ func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Ma
 
 // isPrivate reports whether only whoever asked may see what comes of a request's call.
 func (s *Service) isPrivate(r *approval.Request) bool {
-	// Only a call that the hosted agent made in a channel (not Direct), with the bot's own account on the MCP server
-	// (not RunsAsAsker), is public by default.
+	// Only a call that the hosted agent made in a channel, with the bot's own account on its server, is public by default.
 	privateByDefault := r.Origin != approval.FromAgent || r.Direct || r.RunsAsAsker
 	return privateByDefault && !s.cfg.Policy.ShowsResult(r.Call)
 }
 
-// auditLateOutcome audits an outcome whose commit was refused as stale, if the stored request has ended unknown or
-// unreported. Unreported is the ending of a hook's call whose agent does not say how it went.
+// auditLateOutcome audits an outcome whose commit was refused as stale, if the stored request has ended unknown or unreported.
 //
 // token is that commit's. If it is the stored request's version, an earlier send of the commit did go through, and the
 // resend came too late for the store to recognise it. Nothing is then written.

@@ -56,7 +56,7 @@ func (s *Service) loadOwn(ctx context.Context, caller, id string) (*approval.Req
 	return r, plan, now, err
 }
 
-// Wait blocks until the function until reports true for a caller's request, and returns that request.
+// Wait blocks until a caller's request meets the condition until, and returns that request.
 //
 // If ctx ends first, there is no error. The result is then a stub with only the ID, the last state seen and any
 // postcheck under way, since the whole request is not kept in memory while Wait blocks. With a ctx that has ended
@@ -114,8 +114,7 @@ func (s *Service) readForWait(
 	return r, nil
 }
 
-// storeStillWaiting stores that a request's caller is waiting for it now. It ignores errors, since the
-// next wait tries again.
+// storeStillWaiting stores that a request's caller is waiting for it now. It ignores errors, since the next wait tries again.
 func (s *Service) storeStillWaiting(ctx context.Context, r *approval.Request, now time.Time) {
 	commit := &work.Commit{Label: work.LabelDelivery}
 	sinceSaved := now.Sub(r.CallerActivity.Waited)
@@ -227,9 +226,8 @@ func (s *Service) claimAgain(ctx context.Context, r *approval.Request, nonce str
 	return err
 }
 
-// Finish records how a caller's own run ended. nonce must be the one that it claimed with. Reporting the same
-// state again is no error. A report that comes after the request has ended unknown is added to the audit log,
-// and the state stays unknown.
+// Finish records how a caller's own run ended. nonce must be the one that it claimed with. Reporting the same state again
+// is no error. A report that comes after the request has ended unknown or unreported is only added to the audit log.
 func (s *Service) Finish(ctx context.Context, caller, id, nonce string, e approval.Ending) (*approval.Request, error) {
 	r, _, now, err := s.loadOwn(ctx, caller, id)
 	switch {
@@ -266,7 +264,7 @@ func (s *Service) Finish(ctx context.Context, caller, id, nonce string, e approv
 type NextStep struct {
 	// Plan is nil if it has been deleted, or could not be read.
 	Plan approval.Plan
-	// Request is the first step that had not ended when the plan was read, or nil.
+	// Request is the first step that was open when the plan was read, or nil.
 	Request *approval.Request
 	// Attempt is set only if Request has passed its recheck, and can now be claimed.
 	Attempt *Attempt

@@ -10,15 +10,15 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// Change holds the steps from which every change to a request is built: moving it to a state, ending it, and auditing
+// Change holds the parts from which every change to a request is built: moving it to a state, ending it, and auditing
 // that. Its methods write nothing. They alter the requests that they are given, and add them to a commit, which
 // whoever made the Change then sends. So after a failed commit, read the requests again.
 type Change struct {
 	commit *work.Commit
 	now    time.Time // the store's clock, which dates all that the Change does
 	// These two go into the audit records of what a person does. Both are zero if no person is acting.
-	via       approval.Surface // where the person acted, such as Slack or the API
-	unchecked bool             // Slack could not be asked who the person is
+	via           approval.Surface // where the person acted, such as Slack or the API
+	slackNotAsked bool
 }
 
 // Change begins a change as part of commit, which it does not send. now is the store's clock.
@@ -56,7 +56,7 @@ func (c Change) requireUnchanged(plan approval.Plan) {
 func (c Change) record(r *approval.Request, event approval.Event, actor approval.Person) approval.Record {
 	record := r.Record(event, c.now, actor)
 	if actor != (approval.Person{}) {
-		record.Via, record.Unchecked = c.via, c.unchecked
+		record.Via, record.Unchecked = c.via, c.slackNotAsked
 	}
 	return record
 }
@@ -102,7 +102,7 @@ func (c Change) end(r *approval.Request, e approval.Ending) {
 
 // appliedForHook reports whether a request came from a hook, and policy let it through with no card. A coding agent often
 // drops such a call without a report, as when its user interrupts it, and no person waits to hear of it. So it ends
-// unreported in place of unknown, and does not count towards its caller's limit of open requests.
+// as unreported, and never as unknown. Nor does it count towards its caller's limit of open requests.
 func appliedForHook(r *approval.Request) bool {
 	return r.Origin == approval.FromHook && r.Authority == approval.ByPolicy
 }
@@ -116,12 +116,12 @@ func (c Change) recordEnding(r *approval.Request, e approval.Ending) {
 		e.Postcheck = &approval.Postcheck{Deadline: c.now.Add(r.CheckWithin)}
 	}
 	if e.State != approval.Succeeded {
-		r.Inverse = nil // Inverse is the call that an Undo would make, and only a call that succeeded can be undone.
+		r.Inverse = nil // only a call that succeeded can be undone
 	}
 	r.Ending = &e
 	record := r.EndRecord()
 	if !e.State.Started() && len(e.By) > 0 { // a person has just rejected or withdrawn it
-		record.Via, record.Unchecked = c.via, c.unchecked
+		record.Via, record.Unchecked = c.via, c.slackNotAsked
 	}
 	if e.State == approval.Rejected {
 		record.Waited = c.now.Sub(r.Created).Seconds()

@@ -8,8 +8,8 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// Clear withdraws each of one caller's requests that has not started, and returns how many it withdrew. It serves a
-// slash command, and by is the person who gave that. They must be an approver.
+// Clear withdraws each of one caller's recent requests that has not started, and returns how many it withdrew. by gave
+// the slash command, and must be an approver.
 func (s *Service) Clear(ctx context.Context, by approval.Person, caller string) (int, error) {
 	who, err := s.cfg.People.FindApproverOrRequester(ctx, by, nil) // with no requester, only an approver passes
 	if err != nil {
@@ -25,8 +25,8 @@ func (s *Service) Clear(ctx context.Context, by approval.Person, caller string) 
 
 // tryClear is one try at Clear, in one commit.
 func (s *Service) tryClear(ctx context.Context, by approval.Person, caller string) (int, error) {
-	defer s.lockCaller(caller)()             // This replica's lock only saves retries. The commit detects a conflict without it.
-	recent, err := s.readRecent(ctx, caller) // the caller's stored list, which has its open requests and some that have ended
+	defer s.lockCaller(caller)()
+	recent, err := s.readRecent(ctx, caller)
 	if err != nil {
 		return 0, err
 	}
@@ -44,7 +44,6 @@ func (s *Service) tryClear(ctx context.Context, by approval.Person, caller strin
 		} else if err != nil {
 			return 0, err
 		}
-		// A Change stores nothing. It adds each step that it ends to commit.Requests, with an audit record.
 		change := s.Change(commit, now)
 		change.via = approval.ViaSlack
 		change.Withdraw(plan, approval.Ending{By: []approval.Person{by}, Reason: "An approver withdrew all of its caller's requests."})

@@ -26,8 +26,7 @@ type Click struct {
 	// Post is the Slack message that was clicked. It is nil if the click was not on a card.
 	Post *outgoing.Location
 
-	// deferred is set if this is an earlier click that was stored because Slack was slow, and is being judged now.
-	// It is the ID of that approval.DeferredVerdict.
+	// deferred is the ID of the approval.DeferredVerdict that this click stands for, or "" if the click is new.
 	deferred string
 	lookup   lookup // how long to wait for Slack to say who people are
 }
@@ -43,7 +42,7 @@ type clickTx struct {
 	// admitVoter sets the first three of these.
 	pending     approval.Plan     // the steps of the card that await a verdict
 	eligibility eligibility       // judges who may vote, under the terms that policy now gives
-	roles       []string          // those in which the voter may vote
+	roles       []string          // those in which the clicker may vote
 	voided      []approval.Person // whose votes this click has made void
 }
 
@@ -70,7 +69,7 @@ func (s *Service) runClick(ctx context.Context, click Click, decide func(*clickT
 		tx.change.via = click.Via
 		var outcome error // of finding the person, and then of decide
 		tx.clicker, outcome = s.findPerson(ctx, click.lookup, click.Person)
-		tx.change.unchecked = tx.clicker.SlackNotAsked // the audit records say if Slack could not be asked about them
+		tx.change.slackNotAsked = tx.clicker.SlackNotAsked
 		if outcome == nil {
 			outcome = decide(tx)
 		}
@@ -109,7 +108,7 @@ func (s *Service) runClick(ctx context.Context, click Click, decide func(*clickT
 			}
 		}
 		if refused {
-			refusal.Request = tx.card().Lead() // the step whose state stands for the card's
+			refusal.Request = tx.card().Lead()
 			s.auditRefusal(ctx, tx, refusal)
 		}
 		return tx, outcome
@@ -140,8 +139,8 @@ func (s *Service) auditRefusal(ctx context.Context, tx *clickTx, refusal *people
 	}
 }
 
-// admitVoter returns a refusal unless the voter may decide the card, and it is still pending at the version that
-// they saw. For an eligible voter, it first ends the steps that are overdue or that policy no longer allows.
+// admitVoter returns a refusal unless the person may decide the card, and it is still pending at the version that they
+// saw. If they may, it first ends the steps that are overdue or that policy no longer allows.
 func (s *Service) admitVoter(ctx context.Context, tx *clickTx) (err error) {
 	steps := tx.plan.OnCard(tx.request.Card())
 	lead := tx.request // the step whose terms and deadline stand for the card's
@@ -202,7 +201,7 @@ func sameTerms(a, b approval.Terms) bool {
 	return reflect.DeepEqual(a, b)
 }
 
-// requireApprover refuses all but a named approver, or someone who could fill one of the request's seats.
+// requireApprover refuses a person unless they are a named approver, or could fill one of the request's seats.
 func (tx *clickTx) requireApprover() error {
 	return tx.clicker.RequireApproverOrRequester(tx.request.Terms.AllSeats(), nil) // nil: being the requester is not enough
 }

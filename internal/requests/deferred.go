@@ -13,8 +13,7 @@ import (
 )
 
 // Slack wants a click answered within three seconds, but may itself be too slow to say who clicked. The verdict is then
-// deferred: it is stored on the request, and a job judges it once Slack answers. Any verdict but an approval is an
-// objection. While a deferred objection waits, its plan takes no vote and starts no call.
+// deferred, and is stored on the request. While a deferred objection waits, its plan takes no vote and starts no call.
 
 const (
 	// maxDeferred is how many verdicts may wait on one request.
@@ -92,9 +91,8 @@ func (s *Service) deferVerdict(ctx context.Context, deferred approval.DeferredVe
 	return s.cfg.Store.Commit(ctx, commit)
 }
 
-// JudgeDeferred handles a job of the queue work.Deferred. It judges one request's deferred verdicts, in the
-// order in which they came. Those that still cannot be judged are tried again while any step of the plan is
-// open.
+// JudgeDeferred handles a job of the queue work.Deferred. It judges one request's deferred verdicts, in the order in which
+// they came. Those that still cannot be judged are tried again while any step of the plan is open.
 func (s *Service) JudgeDeferred(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
 	r, plan, now, err := s.load(ctx, lease.Job)
 	if errors.Is(err, work.ErrNotFound) {
@@ -151,9 +149,8 @@ func (s *Service) markOverdue(ctx context.Context, c Change, r *approval.Request
 	}
 }
 
-// removeDeferred removes the click's verdict from the deferred ones, now that it has been judged. outcome is the result of
-// that, and if it is a refusal the person is told. It reports false if the verdict is not there, or is on a running
-// step, which only its runner may write.
+// removeDeferred removes the click's verdict from the deferred ones, now that it has been judged. If outcome is a refusal,
+// the person is told. It reports false if the verdict is not there, or is on a running step, which only its runner may write.
 func (tx *clickTx) removeDeferred(outcome error) bool {
 	for _, r := range tx.plan {
 		i := slices.IndexFunc(r.Deferred, func(u approval.DeferredVerdict) bool { return u.ID == tx.click.deferred })

@@ -17,7 +17,6 @@ import (
 
 // An approver edits a call in three steps. Editable gives them the real arguments for the form. Draft checks and
 // previews what they typed, and stores it apart from the request. Edit confirms that draft, and only then does the call change.
-// Each step runs inside runClick, which loads the plan and the person into a clickTx, and commits what was changed.
 
 // editPreviewTimeout leaves time to answer the form within the three seconds that Slack allows.
 const editPreviewTimeout = 1800 * time.Millisecond
@@ -135,7 +134,6 @@ func (s *Service) checkDraft(ctx context.Context, tx *clickTx, args approval.Arg
 		return d, err
 	}
 	// The draft keeps the secrets that occur in its own arguments, and all those of the call that it replaces.
-	// A schema can mark an argument as secret, but trustedSchema ignores one that a caller sent for its own tool.
 	learnt := secrets.With(r.Mask).LearnArgs(d.Args, trustedSchema(r.Origin, r.Schema))
 	d.Mask = learnt.OnlyValuesIn(d.Args).With(r.Mask)
 	if !d.changes(r) {
@@ -186,8 +184,7 @@ func (s *Service) missingAfter(ctx context.Context, tx *clickTx, d draft) (int, 
 // admitEdit returns the edited call, or a refusal if policy denies it or the editor could not approve it. It also
 // refuses to give a step other terms than the steps with which it shares a card.
 //
-// The edited call may fall under another rule. So admitEdit sets tx.eligibility, which says who may vote under a rule's
-// terms, and tx.roles, in which the editor may vote, to those of that rule.
+// The edited call may fall under another rule, so admitEdit sets tx.eligibility and tx.roles anew.
 func (s *Service) admitEdit(ctx context.Context, tx *clickTx, d draft) (approval.Call, error) {
 	call := tx.request.Call.WithArgs(d.Args)
 	terms, err := s.cfg.Policy.Terms(call)
@@ -219,7 +216,7 @@ func (s *Service) Edit(ctx context.Context, click Click, draftID, note string) e
 	return s.judgeOrDefer(ctx, click, approval.Action{Act: approval.Edit, Draft: draftID, Note: note})
 }
 
-// edit does the work of Edit. action.Draft is the ID of the draft to confirm.
+// edit does the work of Edit.
 func (s *Service) edit(ctx context.Context, tx *clickTx, action approval.Action) error {
 	stored, err := drafts.Read(ctx, s.cfg.Store, action.Draft)
 	if err != nil {

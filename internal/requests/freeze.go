@@ -18,8 +18,7 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// This file freezes and unfreezes approvals. A freeze covers one scope, such as "server:db", "rule:NAME" or
-// "caller:NAME", or the scope "", which is everything. It is stored as a sentence that says who froze it and why.
+// This file freezes and unfreezes approvals. A freeze is stored by its scope, as a sentence that says who froze it and why.
 // The plain functions serve the command line, which has only the store. The methods serve Slack, and check who asks.
 
 const frozenBeforeStart = "Approvals were frozen before it started."
@@ -49,12 +48,11 @@ type Covered struct {
 // Freeze keeps every change in a scope from starting until Unfreeze. Once it returns nil, no call in that scope can be
 // claimed. Approved requests lapse, and running calls go on. It does not check who gave the order; [Service.Freeze] does.
 func Freeze(ctx context.Context, store Store, o Order) (Covered, error) {
-	// Replicas store this list as they start. It is the only value of its kind, so its ID is "", as is that of each freeze value.
+	// Replicas store this list as they start. It is the only value of its kind, so its ID is "".
 	known, err := knownScopes.Read(ctx, store, "")
 	if err != nil {
 		return Covered{}, err
 	}
-	// If the first word looks like a scope but is none that is known, it becomes unknown, and scope is "".
 	scope, unknown, reason := splitScope(o.Text, known.Data)
 	reason = plaintext.Clip(maskReason(ctx, store, reason), maxQuoteLength)
 	// calls.IsBlockOrFreeze recognises this sentence by its wording.
@@ -70,7 +68,7 @@ func Freeze(ctx context.Context, store Store, o Order) (Covered, error) {
 	// misses lapses when it is claimed.
 	lapseCtx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	template := work.Commit{Label: work.LabelAdmin} // each request is changed in its own copy of this
+	template := work.Commit{Label: work.LabelAdmin}
 	_, _ = changeEachOpen(lapseCtx, store, template, func(c Change, r *approval.Request) {
 		if r.State == approval.Approved && (scope == "" || slices.Contains(scopesOf(r.Call, r.Terms.Rule), scope)) {
 			c.lapse(r, frozenBeforeStart)
@@ -79,8 +77,8 @@ func Freeze(ctx context.Context, store Store, o Order) (Covered, error) {
 	return covered, nil
 }
 
-// maskReason hides in a freeze's reason all that any open card hides. A freeze must not wait,
-// so if those cards cannot be read at once, the reason is left out.
+// maskReason hides in a freeze's reason all that any open card hides. A freeze must not wait, so if those cards cannot be
+// read at once, the reason is left out.
 func maskReason(ctx context.Context, store Store, reason string) string {
 	ctx, cancel := context.WithTimeout(ctx, 1200*time.Millisecond)
 	defer cancel()
@@ -97,7 +95,7 @@ func maskReason(ctx context.Context, store Store, reason string) string {
 }
 
 // Unfreeze ends the freeze of the scope that an order names, or that of everything if it names none. It returns what
-// is still frozen, also with ErrNotFrozen. It does not check who gave the order.
+// is still frozen, even with ErrNotFrozen. It does not check who gave the order.
 func Unfreeze(ctx context.Context, store Store, o Order) (Freezes, error) {
 	freezes, err := ReadFreezes(ctx, store)
 	if err != nil {
@@ -175,7 +173,7 @@ func setNarrow(ctx context.Context, store Store, commit *work.Commit, scope, sen
 		return false, err
 	}
 	wasFrozen = narrow.Data[scope] != ""
-	freezes := Freezes{} // maps each frozen scope to its sentence
+	freezes := Freezes{}
 	maps.Copy(freezes, narrow.Data)
 	freezes[scope] = sentence
 	if sentence == "" {
@@ -228,8 +226,7 @@ func (s *Service) ShowFreezes(ctx context.Context) error {
 	return err
 }
 
-// refuseAsFrozen returns a function that refuses a click on a card, quoting the freeze that covers scopes. It is given
-// to runClick in place of the function that would carry the click out.
+// refuseAsFrozen returns a decide function for runClick that only refuses, quoting the freeze that covers scopes.
 func (s *Service) refuseAsFrozen(ctx context.Context, scopes []string) func(*clickTx) error {
 	freezes, _ := ReadFreezes(ctx, s.cfg.Store) // after an error, the refusal just has no detail
 	return func(*clickTx) error { return &people.Refusal{Ground: people.Frozen, Detail: freezes.covering(scopes)} }

@@ -14,7 +14,7 @@ import (
 // An MCP client keeps its connection to the gateway open while its call waits for a verdict. If that connection drops,
 // the client may send the same call again, and must then get the same request. But two agents that share a token must
 // each get their own. Holds tell these cases apart: the caller's list of recent requests stores which connection
-// waits for each request, and whether the caller is still owed its outcome. This has nothing to do with held messages.
+// waits for each request, and whether the caller is still owed its outcome.
 
 // timeToAnswer is allowed beyond a hold's length, for a preview before it and the reply after it.
 const timeToAnswer = 20 * time.Second
@@ -25,10 +25,10 @@ type Hold struct {
 	service *Service
 	caller  string
 	length  time.Duration // the longest that the connection waits
-	token   string        // a random ID; "" until the hold is first attached to a request
+	id      string        // random; "" until the hold is first attached to a request
 	request string        // the ID of the request, or of the plan's first step; "" before it is attached, and after End
 	ended   chan struct{} // closed once End has made its first try at storing the end
-	// others records, by token, whether each other hold that this one has probed still has its connection.
+	// others records, by ID, whether each other hold that this one has probed still has its connection.
 	others map[string]bool
 }
 
@@ -51,13 +51,13 @@ func (s *Service) NewHold(caller string, length time.Duration) *Hold {
 
 // attach points the hold at a request, and makes it known on this replica. It returns the form to store, and stores nothing.
 func (h *Hold) attach(request string, now time.Time) storedHold {
-	if h.token == "" {
-		h.token = work.NewToken()
+	if h.id == "" {
+		h.id = work.NewToken()
 		h.ended = make(chan struct{})
-		h.service.holds.Store(h.token, h.ended)
+		h.service.holds.Store(h.id, h.ended)
 	}
 	h.request = request
-	return storedHold{Replica: h.service.cfg.Store.Replica(), ID: h.token, Until: now.Add(h.length + timeToAnswer)}
+	return storedHold{Replica: h.service.cfg.Store.Replica(), ID: h.id, Until: now.Add(h.length + timeToAnswer)}
 }
 
 // probe records in h.others whether another hold's connection is still there. A hold on this replica is given
@@ -102,7 +102,7 @@ func (h *Hold) End(ctx context.Context, collected approval.Plan) error {
 	}
 	request := h.request
 	h.request = ""
-	defer h.service.holds.Delete(h.token)
+	defer h.service.holds.Delete(h.id)
 	defer close(h.ended)
 	err := h.storeEnd(ctx, request, collected)
 	if err != nil {
@@ -123,7 +123,7 @@ func (h *Hold) End(ctx context.Context, collected approval.Plan) error {
 func (h *Hold) storeEnd(ctx context.Context, request string, collected approval.Plan) error {
 	return h.commitToOwed(ctx, request, func(owed []*recentEntry, commit *work.Commit) error {
 		for _, e := range owed {
-			if e.HeldBy.ID == h.token { // another connection may have taken over
+			if e.HeldBy.ID == h.id { // another connection may have taken over
 				e.HeldBy = storedHold{}
 			}
 			e.Owed = collected == nil
@@ -136,7 +136,6 @@ func (h *Hold) storeEnd(ctx context.Context, request string, collected approval.
 			}
 		}
 		for digest, r := range ran {
-			// latest is the stored note of the last request for this call whose outcome was handed over. It expires by itself.
 			latest, err := collectedCalls.Read(ctx, h.service.cfg.Store, digest)
 			if err != nil {
 				return err

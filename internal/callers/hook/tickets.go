@@ -19,7 +19,7 @@ import (
 
 // ticket is what the hook before a call leaves for the one after it. It holds none of the call's arguments.
 type ticket struct {
-	Request, Nonce string // the request's ID, and the random text that ties the report to the claim
+	Request, Nonce string // Request is the request's ID
 	EditedBy, Note string // who edited the call, and the approver's note; either may be ""
 	Turn           string // from turnDigest
 	Tool           string

@@ -32,8 +32,8 @@ type Bodies struct {
 // NewBodies returns a Bodies with all of its room free.
 func NewBodies() *Bodies { return &Bodies{all: semaphore.NewWeighted(bytesInAll)} }
 
-// Read reads a caller's body of up to limit bytes. Call release once the body, and all that was made of it, is no
-// longer needed. release is never nil, and may be called more than once. A body over the limit gives an *http.MaxBytesError.
+// Read reads a caller's body. One of more than limit bytes gives an *http.MaxBytesError. Call release once the body, and
+// all that was made of it, is no longer needed. release is never nil, and may be called more than once.
 func (b *Bodies) Read(w http.ResponseWriter, r *http.Request, caller string, limit int64) (_ []byte, release func(), _ error) {
 	release = func() {}
 	in := http.MaxBytesReader(w, r.Body, limit)

@@ -18,32 +18,32 @@ type Slots struct {
 }
 
 // Take takes a slot for owner, and reports whether there was one. After true, call Release.
-func (p *Slots) Take(owner string) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.held[owner] >= p.PerOwner {
+func (s *Slots) Take(owner string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.held[owner] >= s.PerOwner {
 		return false
 	}
-	if p.held == nil {
-		p.held = map[string]int{}
+	if s.held == nil {
+		s.held = map[string]int{}
 	}
-	p.held[owner]++
+	s.held[owner]++
 	return true
 }
 
 // Release gives back one of owner's slots.
-func (p *Slots) Release(owner string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.held[owner]--
-	if p.held[owner] == 0 {
-		delete(p.held, owner)
+func (s *Slots) Release(owner string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.held[owner]--
+	if s.held[owner] == 0 {
+		delete(s.held, owner)
 	}
 }
 
 // Held counts the slots of each owner that holds any.
-func (p *Slots) Held() map[string]int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return maps.Clone(p.held)
+func (s *Slots) Held() map[string]int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Clone(s.held)
 }

@@ -66,12 +66,12 @@ func newJWTChecker(rules *policy.Policy) *jwtChecker {
 	return c
 }
 
-// refused says why a JWT is not valid. It is an ErrUnknown.
+// refused says why a JWT is not valid. The error wraps ErrUnknown.
 func refused(format string, values ...any) error {
 	return fmt.Errorf("%w; this JWT is refused, since %s", ErrUnknown, fmt.Sprintf(format, values...))
 }
 
-// check verifies a JWT, unless it did so within acceptedFor. digest is the token's. Every error is or wraps ErrUnknown.
+// check verifies a JWT, unless it did so within acceptedFor. Every error is or wraps ErrUnknown.
 func (c *jwtChecker) check(ctx context.Context, token, digest string) (verifiedJWT, error) {
 	if known, _ := c.cache.Get(digest); time.Now().Before(known.until) {
 		return known, nil
@@ -137,7 +137,7 @@ func (k *Registry) holderOfJWT(ctx context.Context, token, digest string) (Holde
 // whom the policy lets connect an agent through its issuer.
 func (k *Registry) personOf(ctx context.Context, found verifiedJWT) (*people.Identity, error) {
 	rules := k.people.Policy
-	for _, issuer := range rules.PersonalIssuers() { // the issuers whose JWTs can stand for a person
+	for _, issuer := range rules.PersonalIssuers() {
 		email, _ := found.claims[rules.Issuers()[issuer].EmailClaim].(string)
 		if !slices.Contains(found.issuers, issuer) || email == "" {
 			continue
@@ -168,7 +168,7 @@ func (k *Registry) personOf(ctx context.Context, found verifiedJWT) (*people.Ide
 
 // findByAddress looks a person up in Slack by email. It returns the zero Identity if nobody has that address.
 func (k *Registry) findByAddress(ctx context.Context, email string) (people.Identity, error) {
-	id, err := k.addresses.UserWithAddress(ctx, email)
+	id, err := k.directory.UserWithAddress(ctx, email)
 	if err != nil {
 		k.people.Log.WarnContext(ctx, "cannot look an address up in Slack, which needs the scope users:read.email", "error", err)
 		return people.Identity{}, &people.Refusal{Ground: people.CannotCheck, Detail: "Slack did not say whose address that is."}

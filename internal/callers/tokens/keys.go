@@ -26,23 +26,23 @@ import (
 const (
 	// keysLife is how long an issuer's keys are trusted before they are read again, so that a withdrawn key stops working.
 	keysLife = 10 * time.Minute
-	// keysPause is the least time between two readings of them, so that forged tokens cannot flood the issuer.
+	// keysPause is the least time between two readings of an issuer's keys, so that forged tokens cannot flood the issuer.
 	keysPause = 2 * time.Second
-	// keysTimeout and maxKeysBytes bound one reading from an issuer.
+	// keysTimeout bounds one reading from an issuer, and maxKeysBytes the JWK set that it gives.
 	keysTimeout  = 3 * time.Second
 	maxKeysBytes = 1 << 20
 )
 
 // issuerKeys is an oidc.KeySet that caches one issuer's keys. It reads them again when they are old, or when none of them
-// signed a token. If the issuer cannot be reached, the keys that it last gave stay.
+// signed a token. If a reading fails, the earlier keys stay.
 type issuerKeys struct {
 	issuer policy.Issuer
 
 	mu      sync.Mutex
 	keys    *oidc.StaticKeySet // nil until a reading has succeeded
 	readAt  time.Time          // when a reading last succeeded
-	triedAt time.Time          // when a reading was last tried
-	failure error              // of the last reading
+	triedAt time.Time
+	failure error // of the last reading
 }
 
 // VerifySignature implements oidc.KeySet.

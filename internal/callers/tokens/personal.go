@@ -18,13 +18,11 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
-// This file issues, checks, lists and revokes personal tokens. A person gets one in Slack to connect their own agent,
-// and then counts as asking for that agent's calls. The store keeps each token's digest, and never the token itself.
+// This file issues, checks, lists and revokes personal tokens. The store keeps each token's digest, and never the token.
 
 // maxPerPerson is how many tokens one person may hold.
 const maxPerPerson = 20
 
-// maxLabelLength is where a token's label is cut.
 const maxLabelLength = 40
 
 // recentFor is how long a replica accepts a token without reading it from the store again.
@@ -36,8 +34,8 @@ var ErrTooMany = fmt.Errorf("a person may hold %d tokens", maxPerPerson)
 // storedToken is what the store holds of a personal token.
 type storedToken struct {
 	Owner approval.Person `json:"owner"`
-	// Rewind is the store's LastRewind when the token was made, which is a number that changes with each rewind. A later
-	// rewind ends the token, since it may have undone a revocation.
+	// Rewind is the store's LastRewind when the token was made. A later rewind ends the token, since it may have undone
+	// a revocation.
 	Rewind int64 `json:"rewind"`
 
 	// The remaining fields are missing from a token that an earlier release stored.
@@ -96,7 +94,7 @@ type recentToken struct {
 }
 
 // read returns what is stored of a personal token, or ErrUnknown if the token has expired, was revoked or was made
-// before the last rewind. It caches a valid token, and so may still return one for recentFor after that.
+// before the last rewind. It caches a valid token, and so may return one for up to recentFor after it has ended.
 func (k *Registry) read(ctx context.Context, digest string) (*work.Value[storedToken], error) {
 	now := time.Now()
 	if recent, _ := k.recent.Get(digest); now.Before(recent.until) {
@@ -137,7 +135,7 @@ func (k *Registry) checkOwner(ctx context.Context, digest string) (who people.Id
 	if err == nil || people.CannotCheck.Is(err) {
 		return who, err
 	}
-	if who.SlackNotAsked { // Slack could not be asked, and only it knows whether they hold a role through a user group
+	if who.SlackNotAsked { // only Slack knows whether they hold a role through a user group
 		return who, &people.Refusal{Ground: people.CannotCheck, Detail: "Slack did not say who may have a token."}
 	}
 	if !k.hasLeft(who, kept.Data) { // only the configuration has changed, and it may change back
@@ -199,8 +197,8 @@ func (k *Registry) tokensOf(ctx context.Context, p approval.Person) (held []Toke
 	return held, list, nil
 }
 
-// Connect gives a person one more token. It also returns all that they then hold, the new one last. It refuses a person
-// whom the policy does not let connect. With an error, the token must not be used, even if one is returned.
+// Connect gives a person one more token. It also returns all the tokens that they then hold, the new one last. It refuses
+// a person whom the policy does not let connect. With an error, the token must not be used, even if one is returned.
 func (k *Registry) Connect(ctx context.Context, p approval.Person, label string) (token string, _ []Token, _ error) {
 	who, err := k.people.Find(ctx, p)
 	if err != nil {
@@ -285,8 +283,8 @@ func (t Token) IsNamed(name string) bool {
 	return name != "" && slices.Contains([]string{t.ID, t.Owner.Name, t.Owner.SlackID, t.Owner.SlackName}, name)
 }
 
-// Revoke ends some tokens, and records who did. It returns once no replica accepts them any more.
-// It does not check whether that person may revoke them.
+// Revoke ends some tokens, and records who did, without checking whether they may. It returns once no replica accepts
+// the tokens any more, or when ctx ends.
 func Revoke(ctx context.Context, store Store, tokens []Token, by approval.Person, via approval.Surface) error {
 	commit := &work.Commit{Label: work.LabelAdmin, WaitForRedisReplicas: true}
 	for _, t := range tokens {

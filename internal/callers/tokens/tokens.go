@@ -63,12 +63,12 @@ type Registry struct {
 	limits             sync.Map                        // from a caller's name to its *rate.Limiter
 	recent             *lru.Cache[string, recentToken] // personal tokens that were just read, by digest
 	jwts               *jwtChecker
-	addresses          EmailDirectory // finds the person whose email address a JWT gives
+	directory          EmailDirectory
 }
 
 // New returns a Registry for the tokens of the Finder's policy.
-func New(store Store, finder people.Finder, addresses EmailDirectory) *Registry {
-	k := &Registry{store: store, people: finder, addresses: addresses, jwts: newJWTChecker(finder.Policy)}
+func New(store Store, finder people.Finder, directory EmailDirectory) *Registry {
+	k := &Registry{store: store, people: finder, directory: directory, jwts: newJWTChecker(finder.Policy)}
 	k.recent, _ = lru.New[string, recentToken](cachedTokens)
 	k.callers, k.approvers = finder.Policy.TokenHolders()
 	return k
@@ -109,7 +109,7 @@ func (h Holder) Asking(q requests.Question) requests.Question {
 }
 
 // Who says on whose behalf the holder uses an MCP server. A person's own agent acts for that person. A caller from the
-// configuration acts only for itself there, even if it has an owner.
+// configuration acts only for itself, even if it has an owner.
 func (h Holder) Who() upstream.OnBehalfOf {
 	// WhoMakes applies that rule to a call, so one is made up for it. It does not look at the call's time.
 	call := approval.Call{Caller: h.Name}.AskedBy(h.Owner, time.Time{})
@@ -142,7 +142,6 @@ func (k *Registry) Holder(ctx context.Context, token string) (h Holder, err erro
 	return h, nil
 }
 
-// limiterOf returns a caller's rate limiter, which it makes on first use.
 func (k *Registry) limiterOf(caller string) *rate.Limiter {
 	stored, known := k.limits.Load(caller)
 	if !known {

@@ -10,8 +10,8 @@ import (
 type Request struct {
 	ID           string              `json:"id"`
 	State        approval.State      `json:"state"`
-	Revision     int                 `json:"revision"` // 1 at first, and one more for each edit
-	Origin       approval.Origin     `json:"origin"`   // how the call came: agent, gateway, api or hook
+	Revision     int                 `json:"revision"` // 1 until it is edited
+	Origin       approval.Origin     `json:"origin"`
 	Caller       string              `json:"caller,omitempty"`
 	Server       string              `json:"server,omitempty"`
 	Tool         string              `json:"tool"`

@@ -54,8 +54,8 @@ type PlanAnswer struct {
 	Reason   string   `json:"reason,omitempty"`
 }
 
-// Claim is the body of POST /v1/requests/ID/claim. Its nonce is a random text that the caller draws for each attempt to
-// run, and sends again in its [Result]. It lets the bot tell a resent claim from a second attempt, which is refused.
+// Claim is the body of POST /v1/requests/ID/claim. The caller draws a new nonce for each attempt to run, and sends it
+// again in its [Result]. It lets the bot tell a resent claim from a second attempt, which is refused.
 type Claim struct {
 	Nonce string `json:"nonce"`
 }
@@ -64,9 +64,8 @@ type Claim struct {
 type Permission struct {
 	ID    string         `json:"id"`
 	State approval.State `json:"state"`
-	// Origin says how the call came, as the bot stored it: see [OriginHeader]. It is "" if the bot is an earlier release.
-	// Such a bot accepts no exit status in a [Result]. Nor does it accept the state "unreported", which a hook sends when
-	// its agent does not say how the call ended.
+	// Origin is the one that the bot stored: see [OriginHeader]. It is "" if the bot is an earlier release, which accepts
+	// neither an exit status nor the state "unreported" in a [Result].
 	Origin approval.Origin `json:"origin"`
 	// Args are the ones to run, unmasked.
 	Args       approval.Args `json:"args"`
@@ -96,8 +95,7 @@ type VerdictBody struct {
 	Approver string        `json:"approver,omitempty"` // ignored: the token says who
 }
 
-// Problem is the body of an error from an operation of the API. State is set if the error comes with the request's
-// state.
+// Problem is the body of an error from the API. State is set if the error comes with the request's state.
 type Problem struct {
 	Error string         `json:"error"`
 	State approval.State `json:"state,omitempty"`

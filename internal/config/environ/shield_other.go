@@ -3,5 +3,4 @@
 package environ
 
 // Shield does nothing on this system. On Linux it hides secret variables from other processes, which could read them in /proc.
-// There, isSecret is given each NAME=value of the environment, and says whether to hide it.
 func Shield(isSecret func(entry string) bool) error { return nil }

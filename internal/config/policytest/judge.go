@@ -129,8 +129,7 @@ func rulingOn(rules *policy.Policy, call approval.Call) approval.Ruling {
 	return rules.JudgeAsked(call) // Judge, but it also denies what caller_tools or the caller's own lists leave out
 }
 
-// effectOf says how far a call reaches, as a condition would see that. It is nil unless the call is a hook's, or has
-// an argument named command.
+// effectOf returns a call's effect. It is nil unless the call is a hook's, or has an argument named command.
 func effectOf(rules *policy.Policy, call approval.Call, secrets mask.Mask) *approval.Effect {
 	if call.Origin != approval.FromHook {
 		if _, hasCommand := call.Args["command"].(string); !hasCommand {
@@ -196,7 +195,7 @@ func answerFor(rules *policy.Policy, call approval.Call, c Case) Answer {
 	return a
 }
 
-// maskedKey writes a call as tool(a=1, name=web), with secrets masked and long values cut.
+// maskedKey returns the call key, with secrets masked and long values cut.
 func maskedKey(call approval.Call, secrets mask.Mask) string {
 	return approval.Call{Tool: call.Tool, Args: secrets.Args(call.Args)}.ShortKey()
 }

@@ -1,5 +1,4 @@
-// Package policytest works out what a policy would do with a call, and compares that with what its author
-// expects.
+// Package policytest works out what a policy would do with a call, and compares that with what its author expects.
 //
 // It uses the same policy code as the bot, but starts no server and runs no tool. Start with [Read] for the
 // cases, then [Judge] and [Answer.Meets].
@@ -44,8 +43,7 @@ type Case struct {
 	// Before stands for the preview's result, and After for the postcheck's.
 	Before json.RawMessage `json:"before"`
 	After  json.RawMessage `json:"after"`
-	// ExpectFinding is what the postcheck should make of After. ExpectUndo is the Undo's call, written as in
-	// scale(name=web, replicas=3), or "none".
+	// ExpectFinding is what the postcheck should make of After. ExpectUndo is the Undo's call key, or "none".
 	ExpectFinding approval.Finding `json:"expect_finding"`
 	ExpectUndo    string           `json:"expect_undo"`
 }
@@ -54,7 +52,7 @@ type Case struct {
 type Answer struct {
 	Call   string          `json:"call"`
 	Origin approval.Origin `json:"origin"`
-	Class  approval.Class  `json:"class"` // read-only, denied, left to the agent or mutating
+	Class  approval.Class  `json:"class"`
 	// Result has the form of a Case's Expect.
 	Result  json.RawMessage `json:"result"`
 	Reason  string          `json:"reason,omitempty"`
@@ -97,8 +95,7 @@ func (a Answer) PostcheckOrUndoMiss(c Case) string {
 
 const noUndo = "none"
 
-// Read reads a YAML list of cases. An empty list, an unknown key, and a case without a tool or an expect are
-// errors.
+// Read reads a YAML list of cases. It refuses an empty list, an unknown key, and a case without a tool or an expect.
 func Read(path string) ([]Case, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {

@@ -31,8 +31,7 @@ const aCard = "a card"
 // Replay says how a policy would treat a past request, as it stood after any edit.
 func Replay(rules *policy.Policy, past *report.Change) Replayed {
 	asked := past.Asked // the audit record of the call
-	// Nothing differs if the policy is the same, or if the denial was not the policy's. That is so for a freeze, and for
-	// a block, which keeps an agent from asking again for a call such as one that was just rejected.
+	// Nothing differs if the policy is the same, or if the call was denied by a freeze or a block, and not by the policy.
 	samePolicy := asked.Policy == rules.Digest()
 	deniedApartFromPolicy := past.Outcome == string(approval.EventDenied) && calls.IsBlockOrFreeze(past.Reason)
 	if samePolicy || deniedApartFromPolicy {
@@ -65,7 +64,6 @@ func Replay(rules *policy.Policy, past *report.Change) Replayed {
 	return Replayed{Then: treatmentThen(past), Now: treatmentNow(rules, call, asked)}
 }
 
-// treatmentThen is the treatment that the audit log records.
 func treatmentThen(past *report.Change) string {
 	switch event := past.Asked.Event; {
 	case event == approval.EventDenied, event == approval.EventDryRun:

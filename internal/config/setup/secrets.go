@@ -29,7 +29,7 @@ var (
 	countKey = lazy.Regexp(`(?i)(^|[_-])(max|min|num|limit|tokens)([_-]|$)`)
 	// fileKey, such as GOOGLE_CREDENTIALS, makes a path a mere setting.
 	fileKey = lazy.Regexp(`(?i)(credentials|creds|file|path|dir)$`)
-	// plainHeader is a header that is not taken to hold a secret, as all others are.
+	// plainHeader is a header that holds no secret. Any other is taken to hold one.
 	plainHeader = lazy.Regexp(`(?i)^(accept(-\w+)?|content-type|user-agent|cache-control|origin|.*-(version|region|read-?only|toolsets|tools|features))$`)
 )
 
@@ -46,7 +46,7 @@ var (
 	keyedArgument = lazy.Regexp(`^([\w-]+)(?:=|: ?)`)
 	// shellExpansion matches $VAR, $(command) and `command`, which stand for a secret and are none themselves.
 	shellExpansion = lazy.Regexp("^(\\$[A-Z_a-z]+$|\\$\\(|`)")
-	// word is a run with no space or quote. token is a part of one that could be a key, with any = that pads it.
+	// word is a run with no space or quote. token is a part of one that could be a secret, with any = that pads it.
 	word       = lazy.Regexp(`[^\s"']+`)
 	token      = lazy.Regexp(`[\w+%-]+(?:=+\B)?`)
 	base64Text = lazy.Regexp(`^[A-Za-z0-9+/]{24,}=*$`)
@@ -60,9 +60,7 @@ var (
 	inURLPath = lazy.Regexp(`(://|^\$\{\w+\})[^/]*/`)
 )
 
-// findSecrets returns the parts of a value that are or may be secret, in order and without overlap. at says where the
-// value stands in a server's settings: at.key is the variable, header or flag that it is given to, and at.before is the
-// text that leads up to it, such as "NAME=" or the command line so far.
+// findSecrets returns the parts of a value that are or may be secret, in order and without overlap.
 func findSecrets(value string, at valueSite) []mask.Span {
 	key, start, isHeader := at.keyOf(value)
 	afterKey := value[start:]
@@ -200,9 +198,9 @@ func randomTokens(value string) (spans []mask.Span) {
 	return spans
 }
 
-// isRandomToken reports whether one token of a word seems to be a generated key. before is the part of the word before it.
+// isRandomToken reports whether one token of a word seems to be a generated secret. before is the part of the word before it.
 func isRandomToken(before, candidate string) bool {
-	// A long run of letters and digits in a URL's path may be a key. MCP's own name is just as long, and is none.
+	// A long run of letters and digits in a URL's path may be a secret. MCP's own name is just as long, and is none.
 	opaque := inURLPath().MatchString(before) && opaqueSegment().MatchString(candidate) && candidate != "modelcontextprotocol"
 	if !opaque && !looksRandom(candidate) {
 		return false

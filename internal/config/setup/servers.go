@@ -14,9 +14,8 @@ import (
 // This file reads the MCP servers out of a coding agent's or an editor's JSON settings, for `mastbot init`. Those
 // programs spell the same setting in several ways, so several keys are often tried.
 //
-// Reading a key of an object also removes it. The keys that are left at the end are those that mastbot has no use for,
-// and the user gets a note that names them. A value of the wrong type reads as empty, and adds an error to source.faults.
-// takeText also reads a number or a boolean, as text.
+// Taking a key of an object removes it. The keys that are left at the end are those that mastbot has no use for, and the
+// user gets a note that names them.
 
 // Server is an entry of mcp_servers.
 type Server struct {
@@ -33,7 +32,7 @@ type Server struct {
 	DisabledTools []string `yaml:"-"`
 }
 
-// OAuth is a Server's oauth.
+// OAuth is the oauth section of a Server.
 type OAuth struct {
 	As           string   `yaml:"as"`
 	ClientID     string   `yaml:"client_id,omitempty"`
@@ -53,8 +52,8 @@ func (d *Draft) ReadServers(path string) error {
 		return err
 	}
 	d.Servers = map[string]*Server{}
-	d.SecretValues = map[string]string{}    // the secret that each variable stands for
-	d.VariableSources = map[string]string{} // where the user can find each variable's value
+	d.SecretValues = map[string]string{}
+	d.VariableSources = map[string]string{}
 
 	settings := top.takeObject("mcp") // Gemini CLI's, and that of VS Code's settings.json
 	allowed := settings.takeList("allowed")

@@ -19,7 +19,7 @@ import (
 // source is an .mcp.json, or another client's file of that kind.
 type source struct {
 	path   string
-	text   []byte // without comments, and with each line in its place
+	text   []byte // with comments blanked out, so that line numbers still hold
 	faults []error
 }
 

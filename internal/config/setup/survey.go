@@ -37,7 +37,7 @@ func (d *Draft) Survey(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// d.SecretValues holds the secrets that were taken out of .mcp.json. The servers are returned even with an error.
+	// The servers are returned even with an error.
 	servers, _, err := file.ServersWith(d.SecretValues)
 	faultPaths := d.noteFaults(err) // where the draft is at fault, as in a setting whose variable is not set
 	names := slices.Sorted(maps.Keys(servers))
@@ -116,7 +116,7 @@ func (d *Draft) noteFaults(err error) (paths []string) {
 }
 
 // surveyServer starts and stops a server, and returns the tools that it offers. It adds a note for a glob in the server's
-// Tools that matches none of them, and drops from its DisabledTools the tools that it does not offer.
+// Tools that matches none of them, and drops its stale denials.
 func (d *Draft) surveyServer(ctx context.Context, name string, server upstream.Server) ([]*upstream.Tool, error) {
 	set, err := upstream.Connect(ctx, map[string]upstream.Server{name: server}, slog.New(slog.DiscardHandler))
 	if err != nil {
@@ -163,14 +163,14 @@ func freePrefix(server string, taken map[string]bool) string {
 	return prefix
 }
 
-// dropStaleDenials drops from a server's DisabledTools the tools that it does not offer, since `mastbot check` refuses a deny
-// rule for one. DisabledTools lists the tools that the user's file had disabled, and each of them gets such a rule.
+// dropStaleDenials drops from a server's DisabledTools those that match none of tools, since `mastbot check` refuses a
+// deny rule for a tool that does not exist.
 func (d *Draft) dropStaleDenials(server string, tools []*upstream.Tool) {
 	s := d.Servers[server]
-	s.DisabledTools = slices.DeleteFunc(s.DisabledTools, func(denied string) bool {
-		offered := slices.ContainsFunc(tools, func(t *upstream.Tool) bool { return plaintext.Glob(denied, t.Name()) })
+	s.DisabledTools = slices.DeleteFunc(s.DisabledTools, func(disabled string) bool {
+		offered := slices.ContainsFunc(tools, func(t *upstream.Tool) bool { return plaintext.Glob(disabled, t.Name()) })
 		if !offered {
-			d.notef("The server %s does not offer the disabled tool %s, so no rule denies it.", server, denied)
+			d.notef("The server %s does not offer the disabled tool %s, so no rule denies it.", server, disabled)
 		}
 		return !offered
 	})

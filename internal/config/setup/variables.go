@@ -34,21 +34,21 @@ var (
 
 // valueSite is where a value stands in a server's settings.
 type valueSite struct {
-	kind   placeKind
+	kind   siteKind
 	key    string // the variable, header or flag that the value is given to, if any
-	before string // the text that leads up to the value
-	// A variable that replaces the value is named after owner and name. owner is the server's name, or "". name gives way
-	// to a key that comes just before the secret.
+	before string // the text that leads up to the value, such as "NAME=" or the command line so far
+	// A variable that replaces the value is named after owner and name. owner is the server's name, or "". If a key comes
+	// just before the secret, it is used in place of name.
 	owner, name string
 	origin      string // where the value is, in words for the user
 }
 
-type placeKind int
+type siteKind int
 
 const (
-	otherValue placeKind = iota
-	argument             // one of the command's arguments
-	header               // an HTTP header's value
+	otherValue siteKind = iota
+	argument            // one of the command's arguments
+	header              // an HTTP header's value
 )
 
 // rewriteValues changes a server's values in place. It turns an editor's references into mastbot's, and replaces
