@@ -169,7 +169,10 @@ func (r *resealer) convertHash(ctx context.Context, key string) error {
 	if err != nil {
 		return err
 	}
-	expiry := r.node.PTTL(ctx, key).Val()
+	expiry, err := r.node.PTTL(ctx, key).Result()
+	if err != nil {
+		return err
+	}
 	_, err = r.node.TxPipelined(ctx, func(p redis.Pipeliner) error {
 		for field, stored := range fields {
 			if field == bodyField {

@@ -57,6 +57,22 @@ func TestAnInterruptedSealGoesOnOnlyWithKeysThatOpenEveryValue(t *testing.T) {
 	}
 }
 
+func TestASealThatCannotReadAnExpiryDeletesNothing(t *testing.T) {
+	server := redistest.Real(t)
+	before := open(t, server)
+	create(t, before, "hello")
+	must(0, before.Close())
+	if _, err := store.Seal(t.Context(), store.Options{URL: dropping(server, "pttl"), Key: keyA}, ""); err == nil {
+		t.Error("the seal reported success")
+	}
+	must(store.Seal(t.Context(), store.Options{URL: server.URL, Key: keyA}, ""))
+	after := must(store.Open(t.Context(), store.Options{URL: server.URL, Key: keyA}))
+	defer func() { _ = after.Close() }()
+	if got := texts(get(t, after)); !strings.Contains(got, "hello") {
+		t.Errorf("the session holds %q", got)
+	}
+}
+
 func TestASealDoesNotBeginUnlessItCanTellThatNoBotIsRunning(t *testing.T) {
 	server := redistest.Real(t)
 	must(0, open(t, server).Close())
