@@ -28,8 +28,11 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// directory knows everyone as a full member, but for a guest. Its user groups are empty.
+// directory knows everyone as a full member, but for a guest.
 type directory struct {
+	userGroups map[string][]string
+	// down makes every lookup fail.
+	down bool
 	// hidden is a user or a user group that it cannot look up.
 	hidden string
 }
@@ -37,14 +40,14 @@ type directory struct {
 var errSlackDown = errors.New("no answer")
 
 func (dir *directory) GroupMembers(_ context.Context, id string) ([]string, error) {
-	if id == dir.hidden {
+	if dir.down || id == dir.hidden {
 		return nil, errSlackDown
 	}
-	return nil, nil
+	return dir.userGroups[id], nil
 }
 
 func (dir *directory) Member(_ context.Context, id string) (people.Member, error) {
-	if id == dir.hidden {
+	if dir.down || id == dir.hidden {
 		return people.Member{}, errSlackDown
 	}
 	if id == "guest" {
@@ -169,6 +172,13 @@ func (d *harness) step(ids, words []string) error {
 	switch words[1] {
 	case "approves":
 		return d.service.Approve(ctx, d.click(words[0], id(words[2])), "")
+	case "curls": // approves through the API
+		click := d.click(words[0], id(words[2]))
+		click.Via = approval.ViaAPI
+		return d.service.Approve(ctx, click, "")
+	case "stops", "returns": // Slack does
+		d.slack.down = words[1] == "stops"
+		return nil
 	case "rejects":
 		return d.service.Reject(ctx, d.click(words[0], id(words[2])), "")
 	case "keeps":

@@ -77,7 +77,8 @@ func (t *tally) add(vote approval.Vote, voter people.Identity, roles []string) {
 func (t *tally) has(who people.Identity) bool { return slices.ContainsFunc(t.voters, who.Is) }
 
 // tallyVotes looks each voter up again, and sorts the votes into those that still count and those that are void. A
-// person counts once. If a voter cannot be checked, the error is a refusal on the ground people.CannotCheck.
+// person counts once. If a voter cannot be checked, the error is a refusal on the ground people.CannotCheck. A lookup
+// that may do without Slack keeps such a vote instead, and it fills no seat until Slack answers.
 func (s *Service) tallyVotes(ctx context.Context, e eligibility, votes []approval.Vote) (tally, error) {
 	var t tally
 	for _, vote := range votes {
@@ -87,10 +88,11 @@ func (s *Service) tallyVotes(ctx context.Context, e eligibility, votes []approva
 		}
 		roles, refusal := e.roles(who)
 		t.rolesIncomplete = t.rolesIncomplete || who.RolesIncomplete
+		unchecked := refusal != nil && refusal.Ground == people.CannotCheck
 		switch {
-		case refusal != nil && refusal.Ground == people.CannotCheck:
+		case unchecked && !e.lookup.orOffline:
 			return t, refusal
-		case refusal != nil || t.has(who):
+		case (refusal != nil && !unchecked) || t.has(who):
 			t.void = append(t.void, vote.By)
 		default:
 			t.add(vote, who, roles)

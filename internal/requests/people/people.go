@@ -171,7 +171,8 @@ func (f Finder) FindEvenOffline(ctx context.Context, p approval.Person) (Identit
 	who.SlackNotAsked = true
 	who.Person.Name = f.Policy.ApproverName(who.IDs)
 	who.Roles = f.Policy.Roles(who.IDs, nil)
-	who.RolesIncomplete = who.Person.Name == "" // someone with no configured name may hold roles through user groups
+	// Anyone may be in a user group, and someone with no name here may have one under another of their IDs.
+	who.RolesIncomplete = len(f.Policy.UserGroups()) > 0 || who.Person.Name == ""
 	return who, nil
 }
 
