@@ -107,6 +107,19 @@ func (c Call) WithArgs(args Args) Call {
 	return edited
 }
 
+// ShownParts lists, unmasked, what cards and records show of the call: its arguments, its folder, the values of its
+// place and the names of its files. A request's Mask must keep the secrets that occur in any of them.
+func (c Call) ShownParts() []any {
+	parts := []any{c.Args, c.Dir}
+	for _, value := range c.Place {
+		parts = append(parts, value)
+	}
+	for _, file := range c.Files {
+		parts = append(parts, file.Name)
+	}
+	return parts
+}
+
 // shownPlace returns the request's place, and the names of its files, masked.
 func (r *Request) shownPlace() (place Place, files []string) {
 	for key, value := range r.Call.Place {

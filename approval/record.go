@@ -109,7 +109,7 @@ func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 		Tool:         r.Call.Tool,
 		Requester:    r.Requester,
 		Caller:       r.Call.Caller,
-		Dir:          r.Call.Dir,
+		Dir:          r.Mask.Text(r.Call.Dir),
 		Digest:       r.Digest(),
 		Rule:         r.Terms.Rule,
 		Policy:       r.Terms.Policy,

@@ -56,7 +56,7 @@ type Request struct {
 	Proposed Args            `json:"proposed,omitzero"` // the agent's original arguments; nil until an edit
 	Schema   json.RawMessage `json:"schema,omitempty"`  // of the tool's arguments
 	Salt     string          `json:"salt"`              // secret, so that its digests cannot be used to guess a masked value
-	Mask     mask.Mask       `json:"mask,omitzero"`     // holds the secrets of its arguments and outcome, in the clear
+	Mask     mask.Mask       `json:"mask,omitzero"`     // holds the secrets of its call and outcome, in the clear
 	// TokenDigest is the digest of the bearer token that a caller asked with.
 	TokenDigest string `json:"token,omitempty"`
 	// JWTClaims are the statements in the JWT that a caller asked with, in place of a bearer token.

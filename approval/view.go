@@ -37,7 +37,7 @@ func (r *Request) View() *View {
 	v := &View{
 		Summary:  r.Summary,
 		Caller:   r.Call.Caller,
-		Dir:      r.Call.Dir,
+		Dir:      r.Mask.Text(r.Call.Dir),
 		Server:   r.Call.Server,
 		Tool:     r.Call.Tool,
 		Args:     inspected.Args,

@@ -133,7 +133,7 @@ func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Ma
 	e.Reason = jsonval.StringOrJSON(a.service.cfg.Mask.HideKnownValues(e.Reason))
 	// The request keeps only the secrets that occur in its own call or outcome.
 	seen := []any{r.Call.Args, r.Proposed, e.Result, e.Reason} // Proposed holds the arguments from before any edit
-	r.Mask = a.service.cfg.Mask.With(secrets).With(r.Mask).Learn(seen).OnlyValuesIn(seen)
+	r.Mask = a.service.cfg.Mask.With(secrets).With(r.Mask).Learn(seen).OnlyValuesIn([]any{seen, r.Call.ShownParts()})
 	commit := &work.Commit{Label: work.LabelOutcome, SkipWake: true}
 	// Only these parts of the ending are the runner's to give.
 	ending := approval.Ending{

@@ -152,8 +152,8 @@ func (s *Service) newRequest(o Opening, proposed NewCall, salt string, secrets m
 		Schema:       proposed.Schema,
 		Salt:         salt,
 		CheckWithin:  s.cfg.Policy.Postchecker(call).Within(), // zero if the rule has no postcheck
-		// The request keeps only the secrets that occur in its own arguments.
-		Mask: secrets.LearnArgs(call.Args, trustedSchema(o.Origin, proposed.Schema)).OnlyValuesIn(call.Args),
+		// The request keeps only the secrets that occur in its own call.
+		Mask: secrets.LearnArgs(call.Args, trustedSchema(o.Origin, proposed.Schema)).OnlyValuesIn(call.ShownParts()),
 	}
 	// The hosted agent's own requests are deleted with their conversation. Any other is kept for at least as long as
 	// a new card may have to warn that it repeats this one.

@@ -153,7 +153,7 @@ func RecordWithoutRequest(j Judgement, call approval.Call, requester *approval.P
 		Origin:    call.Origin,
 		Agent:     call.Agent,
 		Caller:    call.Caller,
-		Dir:       call.Dir,
+		Dir:       secrets.Text(call.Dir),
 		Server:    call.Server,
 		Tool:      call.Tool,
 		Requester: requester,
