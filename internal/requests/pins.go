@@ -157,14 +157,18 @@ func (s *Service) schedulePreviewsAfter(ctx context.Context, ran *approval.Reque
 
 // previewAgain makes r's preview again, and lapses the steps of its card that have not started if the state has changed.
 // It checks only a plan's first card, since the steps before a later card may change things on purpose.
-func (s *Service) previewAgain(ctx context.Context, c Change, plan approval.Plan, r *approval.Request) {
+func (s *Service) previewAgain(ctx context.Context, c Change, plan approval.Plan, r *approval.Request) error {
 	r.PreviewDue = false
 	c.save(r)
 	shown := r.Preview
 	if shown == nil || r.Card() != plan[0].Card() {
-		return
+		return nil
 	}
-	current := s.preview(ctx, r.Call, r.Salt, s.cfg.Mask.With(r.Mask), previewTimeout)
+	secrets, err := s.knownSecrets(ctx, plan)
+	if err != nil {
+		return err
+	}
+	current := s.preview(ctx, r.Call, r.Salt, secrets.With(r.Mask), previewTimeout)
 	var reason string
 	switch { // a digest is "" if it could not be read, which does not count as a change here
 	case current == nil: // policy no longer has a preview for it
@@ -177,4 +181,5 @@ func (s *Service) previewAgain(ctx context.Context, c Change, plan approval.Plan
 		c.Lapse(plan.OnCard(r.Card()), reason)
 		c.requireUnchanged(plan)
 	}
+	return nil
 }

@@ -34,7 +34,9 @@ func (s *Service) FireTimer(ctx context.Context, lease work.Lease) (work.Resched
 		c.save(r)
 	}
 	if r.State == approval.Pending && r.PreviewDue { // Another call may have changed what its preview showed.
-		s.previewAgain(ctx, c, plan, r)
+		if err := s.previewAgain(ctx, c, plan, r); err != nil {
+			return work.Reschedule{}, err
+		}
 	}
 	if err := s.withdrawIfHookIsGone(ctx, c, r); err != nil {
 		return work.Reschedule{}, err
