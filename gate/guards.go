@@ -14,7 +14,6 @@ import (
 	"github.com/mastbot/mastbot/internal/agent/tree"
 	"github.com/mastbot/mastbot/internal/requests/calls"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
-	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
 // ADK normally shows a call to each BeforeToolCallback, any of which can stop it. This file calls those callbacks
@@ -62,7 +61,7 @@ func (g *writeGate) askGuards(ctx agent.Context, t tool.Tool, call approval.Call
 			err = errors.New(jsonval.Compact(answer))
 		}
 		if err != nil {
-			return errors.New("the agent's own guard stopped it: " + plaintext.Clip(err.Error(), calls.MaxErrorLength))
+			return errors.New("the agent's own guard stopped it: " + calls.ClipError(err.Error()))
 		}
 	}
 	return nil

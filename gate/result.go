@@ -5,7 +5,6 @@ import (
 	"google.golang.org/adk/v2/tool"
 
 	"github.com/mastbot/mastbot/internal/requests/calls"
-	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
 // limitResultSize is the gate's AfterToolCallback. It cuts a tool's result or error if that is too large to store and
@@ -23,7 +22,7 @@ func limitResultSize(ctx agent.Context, t tool.Tool, _, result map[string]any, e
 		return nil, nil
 	case err != nil && len(err.Error()) > calls.MaxResultBytes:
 		// An error may be as large as a result. One that is larger is cut to MaxErrorLength, which is far less.
-		return map[string]any{"error": plaintext.Clip(err.Error(), calls.MaxErrorLength), "truncated": "The error was cut."}, nil
+		return map[string]any{"error": calls.ClipError(err.Error()), "truncated": "The error was cut."}, nil
 	case err != nil:
 		return nil, nil
 	case result == nil && t.IsLongRunning():

@@ -43,7 +43,7 @@ func Outcome(result map[string]any, err error) approval.Ending {
 	}
 	// ADK's function tools turn their panic into an error that ends in the stack.
 	reason, _, panicked := strings.Cut(err.Error(), "\nstack: goroutine ")
-	e := approval.Ending{State: approval.Failed, Reason: plaintext.Clip(reason, MaxErrorLength)}
+	e := approval.Ending{State: approval.Failed, Reason: ClipError(reason)}
 	e.ToolGaveReason = !errors.As(err, new(OwnWords))
 	switch {
 	case errors.Is(err, approval.ErrNotStarted):
@@ -52,6 +52,26 @@ func Outcome(result map[string]any, err error) approval.Ending {
 		e.State = approval.Unknown
 	}
 	return e
+}
+
+// ClipError cuts the text of an error to at most MaxErrorLength characters. If it cuts, it ends in an ellipsis.
+func ClipError(text string) string {
+	clipped := plaintext.Clip(text, MaxErrorLength)
+	if clipped == text {
+		return text
+	}
+	return withoutLastWord(strings.TrimSuffix(clipped, "…")) + "…"
+}
+
+// withoutLastWord takes the last word off a text that has been cut. That word may be the start of a secret, which
+// masking would not recognise. A word of over 1 KiB stays, so that a text without breaks is not lost whole.
+func withoutLastWord(text string) string {
+	const longestWord = 1024
+	start := strings.LastIndexAny(text, " \t\r\n\"") + 1
+	if len(text)-start > longestWord {
+		return text
+	}
+	return text[:start]
 }
 
 func isTimeout(err error) bool {
@@ -137,7 +157,7 @@ func trim(value any, budget *int) any {
 		size := len(jsonval.Compact(v))
 		for size > *budget && v != "" {
 			keep := len(v) * max(*budget, 0) / (size + 1)
-			v = strings.ToValidUTF8(v[:keep], "") // drops a character that was cut in two
+			v = withoutLastWord(strings.ToValidUTF8(v[:keep], "")) // ToValidUTF8 drops a character that was cut in two
 			size = len(jsonval.Compact(v))
 		}
 		value = v
