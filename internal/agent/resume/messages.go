@@ -131,7 +131,9 @@ func (w *worker) untoldNews() []conversation.Message {
 // tellNews adds to commit one notice of all the untold news, for the conversation's thread and for each of others.
 func (w *worker) tellNews(commit *work.Commit, others ...outgoing.Thread) {
 	var lines []string
+	secrets := w.secrets()
 	for _, m := range w.untoldNews() {
+		secrets = secrets.Learn(m.Text) // Shown may repeat a secret that only the whole alert gives away.
 		lines = append(lines, strings.Split(m.Shown, "\n")...)
 	}
 	if lines == nil {
@@ -141,7 +143,7 @@ func (w *worker) tellNews(commit *work.Commit, others ...outgoing.Thread) {
 		lines = append(lines[:newsLinesShown], fmt.Sprintf("…and %d more lines like these. The agent is given every alert.", more))
 	}
 	for _, to := range append(others, w.thread()) {
-		commit.Notify(to, outgoing.Notice{Kind: outgoing.News, Text: w.secrets().Text(strings.Join(lines, "\n"))})
+		commit.Notify(to, outgoing.Notice{Kind: outgoing.News, Text: secrets.Text(strings.Join(lines, "\n"))})
 	}
 	w.conv.NewsTold = len(w.inbox)
 	w.conv.ToldAt = w.now()
