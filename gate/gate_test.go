@@ -284,3 +284,30 @@ func TestTheLogNamesDecisionsAndMasksSecrets(t *testing.T) {
 		t.Fatal(text)
 	}
 }
+
+// appliesSmall applies a scale to 1 with no card.
+type appliesSmall struct{}
+
+func (appliesSmall) Judge(c approval.Call) approval.Ruling {
+	if c.Args["replicas"] == 1.0 {
+		return approval.Ruling{Class: approval.Mutating, OnMutation: string(gate.OnMutationApply)}
+	}
+	return approval.Ruling{Class: approval.Mutating}
+}
+
+func TestAnAppliedCallDoesNotOvertakeAParkedOne(t *testing.T) {
+	cfg := config()
+	cfg.Gate = appliesSmall{}
+	applied := call("scale", args{"replicas": 1})
+
+	s := gated(t, cfg, scale12, applied)
+	parked := s.ask()
+	s.ran()
+	s.answer(parked[0], approve)
+	s.ran("scale(replicas=12)")
+	s.told("follows a call that needs approval")
+
+	s = gated(t, cfg, applied, scale12)
+	s.ask()
+	s.ran("scale(replicas=1)")
+}

@@ -98,11 +98,11 @@ func (g *writeGate) markCallsNotToRun(ctx agent.Context, calls []*genai.Function
 		switch {
 		case len(calls) > maxCallsPerReply:
 			reason = fmt.Sprintf("your reply has %d calls, and the limit is %d.", len(calls), maxCallsPerReply)
-		case ruling.Class == approval.Mutating:
-			// A change is not parked if its on_mutation setting runs it with no card, or makes it a dry run.
+		case ruling.Class == approval.Mutating && g.onMutation(ruling) != OnMutationApply:
+			// The change is parked, or is a dry run. Neither runs now.
 			anyParks = anyParks || g.onMutation(ruling) == OnMutationRequireApproval
 		case anyParks:
-			// A read would run at once, and so before the parked call that the model put ahead of it.
+			// A read or an applied change would run at once, and so before the parked call that the model put ahead of it.
 			reason = "it follows a call that needs approval. Ask again afterwards."
 		}
 		if reason == "" {
