@@ -56,3 +56,25 @@ func TestWhoMayUndoAndWhen(t *testing.T) {
 		"ben approves 1, cy undoes 1":                       "(no_undo) approved",
 	})
 }
+
+func TestAPostcheckDoesNotFailACallWhoseUndoHasStarted(t *testing.T) {
+	d := newHarness(t, checkedAndUndoable)
+	for undoScript, want := range map[string]approval.Finding{
+		"ben approves 1":           approval.CheckFailed,
+		"ben rejects 1":            approval.CheckFailed,
+		"ben approves 1, 1 starts": approval.CheckUnreadable,
+		"ben approves 1, 1 fails":  approval.CheckUnreadable,
+		"ben approves 1, 1 runs":   approval.CheckUnreadable,
+	} {
+		d.world = approval.Args{"n": 1.0, "ready": 0.0}
+		ids := d.open("scale")
+		d.do(ids, "ben approves 1, 1 runs, cy undoes 1")
+		undo := d.plan(ids[0])[0].LatestUndo.Request
+		d.do([]string{undo}, undoScript)
+		must(0, d.service.NoteUndo(t.Context(), undo, ""))
+		d.do(ids, "61s pass, bot checks 1")
+		if got := d.plan(ids[0])[0].Ending.Finding(); got != want {
+			t.Errorf("%s: got %q, want %q", undoScript, got, want)
+		}
+	}
+}

@@ -31,7 +31,10 @@ func (s *Service) Postcheck(ctx context.Context, lease work.Lease) (work.Resched
 		return work.Reschedule{Done: true, SeenVersion: r.Version}, nil
 	}
 	began := time.Now() // now is the store's clock, so this one only measures how long the read takes
-	last := s.checkOnce(ctx, r, now)
+	last, err := s.checkOnce(ctx, r, now)
+	if err != nil {
+		return work.Reschedule{}, err
+	}
 	timeLeft := r.Ending.Postcheck.Deadline.Sub(now)
 	if last.finding != approval.CheckPassed && timeLeft > 0 {
 		// Reads grow rarer as the call ages. The pause is a quarter of its age, within these bounds.
@@ -75,12 +78,13 @@ type checkRead struct {
 }
 
 // checkOnce makes the postcheck's read-only call, and tests the rule's condition on the result. It stores nothing.
-func (s *Service) checkOnce(ctx context.Context, r *approval.Request, now time.Time) checkRead {
+// An error is the store's, since a read that fails is a finding.
+func (s *Service) checkOnce(ctx context.Context, r *approval.Request, now time.Time) (checkRead, error) {
 	read := checkRead{finding: approval.CheckUnreadable}
 	checker := s.cfg.Policy.Postchecker(r.Call)
 	if checker == nil {
 		read.reason = "Policy no longer has a postcheck for this call."
-		return read
+		return read, nil
 	}
 	readOnlyCall := &checker.Derived // the rule's tool, and how its arguments follow from r.Call
 	read.asAsker = s.readsAsAsker(ctx, readOnlyCall, r.Call)
@@ -88,7 +92,11 @@ func (s *Service) checkOnce(ctx context.Context, r *approval.Request, now time.T
 	if err != nil {
 		read.reason = "Its read failed."
 		read.shown = err.Error()
-		return read
+		return read, nil
+	}
+	undoStarted, err := s.undoHasStarted(ctx, r) // after the read, since an Undo may start during it
+	if err != nil {
+		return read, err
 	}
 	read.result = result
 	read.shown = checker.Show(r.Call, result)
@@ -103,7 +111,7 @@ func (s *Service) checkOnce(ctx context.Context, r *approval.Request, now time.T
 		read.finding = approval.CheckPassed
 		read.reason = "This holds: " + condition
 	// In the next two cases the call may have worked after all, so the finding stays unreadable.
-	case r.LatestUndo != nil && (r.LatestUndo.State == approval.Succeeded || r.LatestUndo.State == approval.Unknown):
+	case undoStarted:
 		read.reason = "An Undo was started before this held: " + condition
 	case now.Sub(r.Ending.Postcheck.Deadline) > tooLateToFail:
 		read.reason = "The bot could not look in time, and this does not hold now: " + condition
@@ -111,5 +119,5 @@ func (s *Service) checkOnce(ctx context.Context, r *approval.Request, now time.T
 		read.finding = approval.CheckFailed
 		read.reason = fmt.Sprintf("After %s, this does not hold: %s", r.CheckWithin, condition)
 	}
-	return read
+	return read, nil
 }

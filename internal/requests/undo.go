@@ -150,6 +150,19 @@ func (s *Service) admitUndo(ctx context.Context, tx *clickTx) error {
 // have lost that.
 func wasClaimed(r *approval.Request) bool { return r.Claim != nil || r.State.Started() }
 
+// undoHasStarted reports whether an Undo of r has been claimed. It reads the Undo's own request, since r.LatestUndo
+// tells of a claim only once the Undo has ended.
+func (s *Service) undoHasStarted(ctx context.Context, r *approval.Request) (bool, error) {
+	if r.LatestUndo == nil {
+		return false, nil
+	}
+	undo, _, _, err := s.load(ctx, r.LatestUndo.Request)
+	if errors.Is(err, work.ErrNotFound) {
+		return r.LatestUndo.Claimed, nil
+	}
+	return err == nil && wasClaimed(undo), err
+}
+
 // undoCall returns the clicked request's inverse as a new call, or a refusal if that could not be asked for.
 // admitUndo must have passed, so that there is an Inverse.
 func (s *Service) undoCall(ctx context.Context, tx *clickTx) (_ NewCall, err error) {
