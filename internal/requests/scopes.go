@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/text/lazy"
@@ -104,7 +105,7 @@ func (s *Service) frozenFor(freezes Freezes, call approval.Call) string {
 
 var (
 	// looksLikeScope matches a first word such as "server:db", in any case.
-	looksLikeScope = lazy.Regexp(`(?i)^(?:server|rule|caller):\S+`)
+	looksLikeScope = lazy.Regexp(`(?i)^(?:server|rule|caller):[^\s\pZ]+`)
 	// personalScope matches a scope such as "caller:personal:U0123". It counts as known, since no list holds every person.
 	personalScope = lazy.Regexp(`^caller:personal:[UW][A-Z0-9]+$`)
 )
@@ -119,8 +120,10 @@ var (
 func splitScope(text string, known []string) (scope, unknown, rest string) {
 	text = strings.TrimSpace(text)
 	for _, candidate := range known {
-		// The spaces make it match whole words. A rule's name may be several.
-		if strings.HasPrefix(text+" ", candidate+" ") && len(candidate) > len(scope) {
+		// It must match whole words. A rule's name may be several.
+		after, found := strings.CutPrefix(text, candidate)
+		endsAWord := after == "" || strings.IndexFunc(after, unicode.IsSpace) == 0
+		if found && endsAWord && len(candidate) > len(scope) {
 			scope = candidate
 		}
 	}
