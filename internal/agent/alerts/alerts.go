@@ -68,6 +68,9 @@ type incident struct {
 // store, which is still read, held only a conversation's ID there.
 var groups = work.Kind[string]{Prefix: "alert:", Life: groupLife}
 
+// id is what the group's state is stored under.
+func (g Group) id() string { return approval.Digest("alert", g.Key) }
+
 // decodeGroup reads a stored groupState, and leaves out what has expired. Text that is not JSON is a conversation's
 // ID, as format 1 stored it.
 func decodeGroup(stored string) groupState {
@@ -172,7 +175,7 @@ func (r *Receiver) Receive(ctx context.Context, g Group) (string, error) {
 
 // prepare adds the effects of a notification to commit, and returns its conversation's ID, or "".
 func (r *Receiver) prepare(ctx context.Context, commit *work.Commit, g Group) (string, error) {
-	stored, err := groups.Read(ctx, r.Intake.Store, approval.Digest("alert", g.Key))
+	stored, err := groups.Read(ctx, r.Intake.Store, g.id())
 	if err != nil {
 		return "", err
 	}

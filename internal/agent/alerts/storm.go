@@ -29,6 +29,8 @@ type stormState struct {
 	Storm  string         `json:"storm,omitempty"` // the conversation that takes further incidents
 	Joined time.Time      `json:"joined"`          // when one last joined it
 	Firing map[string]int `json:"firing"`          // how many incidents still fire, by each storm's conversation
+	// Groups holds the group's ID for each incident that Firing counts. An older store may lack some.
+	Groups map[string][]string `json:"groups,omitempty"`
 }
 
 // storms holds the one stormState, whose ID is "". It is saved only when an incident begins or ends, so it must
@@ -36,7 +38,7 @@ type stormState struct {
 var storms = work.Kind[stormState]{Prefix: "alerts", Life: work.IdempotencyKeyLife}
 
 // withStormState reads the stormState, lets change modify it, and adds the result to commit.
-func (r *Receiver) withStormState(ctx context.Context, commit *work.Commit, change func(*stormState)) error {
+func (r *Receiver) withStormState(ctx context.Context, commit *work.Commit, change func(*stormState) error) error {
 	stored, err := storms.Read(ctx, r.Intake.Store, "")
 	if err != nil {
 		return err
@@ -45,8 +47,13 @@ func (r *Receiver) withStormState(ctx context.Context, commit *work.Commit, chan
 	if state.Firing == nil {
 		state.Firing = map[string]int{}
 	}
+	if state.Groups == nil {
+		state.Groups = map[string][]string{}
+	}
 	state.Opened = slices.DeleteFunc(state.Opened, func(at time.Time) bool { return time.Since(at) > stormWindow })
-	change(state)
+	if err := change(state); err != nil {
+		return err
+	}
 	stored.Save(commit)
 	return nil
 }
@@ -55,7 +62,7 @@ func (r *Receiver) withStormState(ctx context.Context, commit *work.Commit, chan
 // opens one, which becomes a storm's if too many have opened lately. g is the notification from monitoring, and alerts
 // are those of its alerts to tell of. beginIncident changes inc, which the caller must then save.
 func (r *Receiver) beginIncident(ctx context.Context, commit *work.Commit, inc *incident, g Group, alerts []alert) error {
-	return r.withStormState(ctx, commit, func(state *stormState) {
+	return r.withStormState(ctx, commit, func(state *stormState) error {
 		ongoing := state.Firing[state.Storm] > 0 && time.Since(state.Joined) < stormWindow
 		inc.InStorm = ongoing || len(state.Opened) >= threadsPerWindow
 		if ongoing {
@@ -75,7 +82,9 @@ func (r *Receiver) beginIncident(ctx context.Context, commit *work.Commit, inc *
 			state.Storm = inc.Conversation
 			state.Joined = time.Now()
 			state.Firing[state.Storm]++
+			state.Groups[state.Storm] = append(state.Groups[state.Storm], g.id())
 		}
+		return nil
 	})
 }
 
@@ -90,13 +99,46 @@ func (r *Receiver) endIncident(ctx context.Context, commit *work.Commit, inc *in
 		resolve()
 		return nil
 	}
-	return r.withStormState(ctx, commit, func(state *stormState) {
-		state.Firing[inc.Conversation]--
+	return r.withStormState(ctx, commit, func(state *stormState) error {
+		state.remove(inc.Conversation, g.id())
+		if err := r.removeForgotten(ctx, state, inc.Conversation, g.id()); err != nil {
+			return err
+		}
 		if state.Firing[inc.Conversation] == 0 {
 			resolve()
 		} else {
 			inc.addNews(commit, "Some alerts have resolved. ", g, alerts)
 		}
 		maps.DeleteFunc(state.Firing, func(_ string, count int) bool { return count <= 0 })
+		maps.DeleteFunc(state.Groups, func(storm string, _ []string) bool { return state.Firing[storm] == 0 })
+		return nil
 	})
+}
+
+// remove takes one incident of a group out of a storm.
+func (s *stormState) remove(storm, groupID string) {
+	s.Firing[storm]--
+	if i := slices.Index(s.Groups[storm], groupID); i >= 0 {
+		s.Groups[storm] = slices.Delete(s.Groups[storm], i, i+1)
+	}
+}
+
+// removeForgotten takes out of a storm the incidents that were dropped after groupLife, since those never end. It stops
+// at the first that still fires. endingGroup is the ID of the group whose incident is ending in this commit.
+func (r *Receiver) removeForgotten(ctx context.Context, state *stormState, storm, endingGroup string) error {
+	for _, id := range slices.Clone(state.Groups[storm]) {
+		stored, err := groups.Read(ctx, r.Intake.Store, id)
+		if err != nil {
+			return err
+		}
+		firing := len(slices.DeleteFunc(decodeGroup(stored.Data).Incidents, func(i *incident) bool { return i.Conversation != storm }))
+		if id == endingGroup {
+			firing-- // The store still holds the one that is ending.
+		}
+		if firing > 0 {
+			break
+		}
+		state.remove(storm, id)
+	}
+	return nil
 }
