@@ -31,6 +31,7 @@ func keepCheckable(root jsonval.Object) {
 	if r.repairSchema(root) {
 		// A reference may lead to what was just loosened. Go through again, to repair each "not" or "oneOf" above one.
 		r.refsAreLoose = true
+		clear(r.following) // a repair may have moved a schema to where a reference points, and so closed a loop
 		r.repairSchema(root)
 	}
 	if r.tuples { // the older drafts differ from draft-07 in little else
@@ -85,7 +86,7 @@ func (r repair) repairKeyword(node jsonval.Object, key string) (loosened bool) {
 				return false
 			}
 		}
-	case "then", "else", "contains", "propertyNames",
+	case "then", "else", "contains", "propertyNames", "contentSchema",
 		"additionalProperties", "additionalItems", "unevaluatedProperties", "unevaluatedItems":
 		if isObject || isBool {
 			return r.repairSchema(value)
@@ -110,12 +111,26 @@ func (r repair) repairKeyword(node jsonval.Object, key string) (loosened bool) {
 		if isObject {
 			return r.repairEach(value)
 		}
+	case "dependencies":
+		if members, _ := value.(jsonval.Object); isObject {
+			for name, member := range members {
+				if names, isNames := member.([]any); isNames { // a list of names is short for this schema
+					members[name] = jsonval.Object{"required": names}
+				}
+			}
+			return r.repairEach(value)
+		}
 	case "patternProperties":
 		if isObject && patternsCompile(value) {
 			return r.repairEach(value)
 		}
 		node["additionalProperties"] = true // the dropped patterns may have allowed any name
 	default:
+		// The validator ignores the case of a key, so it would take "$REF" or "AllOf" for a keyword and use it unrepaired.
+		if (isObject || isList || strings.HasPrefix(key, "$")) && isNoKeyword(key, value) {
+			delete(node, key)
+			return false // such a key checks nothing
+		}
 		if checkable(key, value) {
 			return false
 		}
@@ -154,6 +169,12 @@ func patternsCompile(patterns any) bool {
 		}
 	}
 	return true
+}
+
+// isNoKeyword reports whether a key, exactly as it is spelt, is none of the validator's keywords.
+func isNoKeyword(key string, value any) bool {
+	decoded, _ := resolve(jsonval.Object{key: value})
+	return decoded != nil && decoded.Extra != nil
 }
 
 // checkable reports whether the validator can use a keyword that holds no schema.

@@ -99,3 +99,44 @@ func TestAReferenceIsPercentDecoded(t *testing.T) {
 		t.Errorf("its properties are %v", got)
 	}
 }
+
+func TestALoopOfReferencesIsBrokenWhereverItHides(t *testing.T) {
+	for name, keywords := range map[string]string{
+		"dependencies":  `"dependencies": {"a": {"properties": {"a": {"$ref": "#/dependencies/a/properties/a"}}}}`,
+		"contentSchema": `"$ref": "#/contentSchema", "contentSchema": {"properties": {"a": {"$ref": "#/contentSchema/properties/a"}}}`,
+		"capitalRef":    `"$REF": "#"`,
+		"capitalAllOf":  `"ALLOF": [{"$ref": "#"}]`,
+		"dynamicRef":    `"$dynamicref": "#"`,
+		"unknown":       `"$ref": "#/x", "x": {"properties": {"a": {"$ref": "#/x/properties/a"}}}`,
+		"movedOneOf":    `"$defs": {"a": {"$ref": "#/allOf/0"}}, "allOf": {"0": {}}, "oneOf": [{"$ref": "#/$defs/a"}, {"type": "file"}]`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := Parse([]byte(`{"$schema": "` + draft07 + `", "properties": {"a": {}}, ` + keywords + `}`))
+			if err := s.Validate(object(`{"a": 1}`)); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
+
+func TestBothFormsOfDependenciesAreChecked(t *testing.T) {
+	for _, needs := range []string{`["b"]`, `{"required": ["b"]}`} {
+		s := Parse([]byte(`{"$schema": "` + draft07 + `", "properties": {"a": {}, "b": {}}, "dependencies": {"a": ` + needs + `}}`))
+		if got := fmt.Sprint(s.Validate(object(`{"a": 1}`))); got != `The call also needs "b".` {
+			t.Errorf("%s: %s", needs, got)
+		}
+	}
+}
+
+func TestAProblemNamesTheArgumentAndNotWhatItsSchemaRefersTo(t *testing.T) {
+	s := Parse([]byte(`{"properties": {"from": {"type": "string"}, "to": {"$ref": "#/properties/from"},
+		"route": {"properties": {"via": {"$ref": "#/properties/to"}}}, "back": {"$ref": "#/properties/route"}}}`))
+	for args, want := range map[string]string{
+		`{"to": 1}`:            "to must be text.",
+		`{"back": {"via": 1}}`: "back has via, which must be text.",
+	} {
+		if got := fmt.Sprint(s.Validate(object(args))); got != want {
+			t.Errorf("%s: %s", args, got)
+		}
+	}
+}

@@ -111,8 +111,6 @@ var (
 	// The validator's error has a step for each schema that it went into, and then a complaint. For example:
 	// "validating root: validating /properties/replicas: minimum: …".
 	validatorStep = lazy.Regexp(`^validating (\S+): `)
-	// propertyStep finds a property's name in the location that a step gives.
-	propertyStep = lazy.Regexp(`/properties/([^/]+)`)
 	// nullableBranch fits the complaint about a value that may be "this or null". Its group is the complaint of the
 	// first half, which alone is worth explaining.
 	nullableBranch = lazy.Regexp(`^anyOf: .*\n(.*)\n.*want "null"$`)
@@ -163,6 +161,7 @@ func explain(text string, args jsonval.Object) (name, problem string) {
 // splitError takes the steps off the front of a validator's error. path holds the names of the properties that they
 // lead through, and complaint is what remains.
 func splitError(text string) (path []string, complaint string) {
+	previous := "" // the location of the step before, which is "" for the root
 	for {
 		step := validatorStep().FindStringSubmatch(text)
 		if step == nil {
@@ -172,14 +171,12 @@ func splitError(text string) (path []string, complaint string) {
 		if branch := nullableBranch().FindStringSubmatch(text); branch != nil {
 			text = branch[1]
 		}
-		// A step goes into a property only if its location ends in /properties/NAME.
-		location := step[1]
-		if names := propertyStep().FindAllStringSubmatch(location, -1); names != nil {
-			last := names[len(names)-1]
-			if strings.HasSuffix(location, last[0]) {
-				path = append(path, last[1])
-			}
+		// A step goes into a property only if it adds /properties/NAME to the location. A $ref jumps to another location.
+		location := strings.TrimPrefix(step[1], "root")
+		if name, isBelow := strings.CutPrefix(location, previous+"/properties/"); isBelow && !strings.Contains(name, "/") {
+			path = append(path, name)
 		}
+		previous = location
 	}
 }
 
