@@ -13,6 +13,10 @@ import (
 // judgeCommand gives the effect of one simple command, and of those that it runs in turn. input is the here-document or
 // here-string that it reads, or nil.
 func (r *reader) judgeCommand(words []word, input *word) (found Judgement) {
+	r.judgedBytes += sizeOf(words, input)
+	if r.commandDepth >= maxCommandDepth || r.judgedBytes > maxJudgedBytes {
+		return r.fail(errTooDeep)
+	}
 	isNested := r.commandDepth > 0
 	if isNested { // as in env A=1 make; the parser finds assignments only before the outermost command
 		for _, assignment := range words[:countAssignments(words)] {
@@ -23,9 +27,6 @@ func (r *reader) judgeCommand(words []word, input *word) (found Judgement) {
 	if len(words) == 0 { // as in env A=1, which prints the environment
 		return found.Worse(newJudgement(Local, "env"))
 	}
-	if r.commandDepth >= maxCommandDepth {
-		return r.fail(errTooDeep)
-	}
 	r.commandDepth++
 	defer func() { r.commandDepth-- }()
 	byTable := r.judgeByTable(words, input)
@@ -33,6 +34,17 @@ func (r *reader) judgeCommand(words []word, input *word) (found Judgement) {
 	r.ranUnknown = r.ranUnknown || ofCommand.Effect == Unknown
 	ofFiles := r.judgeFiles(words, ofCommand.Effect)
 	return found.Worse(ofCommand).Worse(ofFiles)
+}
+
+// sizeOf counts the bytes of a command and of its input, which may be nil.
+func sizeOf(words []word, input *word) (size int) {
+	for _, w := range words {
+		size += len(w.text) + len(" ")
+	}
+	if input != nil {
+		size += len(input.text)
+	}
+	return size
 }
 
 // judgeByTable gives the effect of a command whose first word is its program. It goes by the table alone, and leaves the
@@ -75,6 +87,12 @@ func (r *reader) judgeByTable(words []word, input *word) Judgement {
 		return found
 	}
 	for _, command := range matched.commands {
+		if r.err != nil {
+			break
+		}
+		if matched.throughOption {
+			command = commandIn(command)
+		}
 		if len(command) > 0 && strings.Contains(command[0].text, "=") && !program.assigns {
 			found = found.Worse(newJudgement(Unknown, name)) // to this wrapper, A=b/c is the path of a program
 		}
@@ -92,12 +110,7 @@ func (r *reader) judgeByTable(words []word, input *word) Judgement {
 // isWrapper reports whether the rule that matched, which may be nil, has its program run another command or a script.
 // A command that is given through an option, as with find's -exec, does not count.
 func isWrapper(matched *match) bool {
-	if matched == nil || len(matched.commands)+len(matched.scripts) == 0 {
-		return false
-	}
-	tookNoOperand := matched.operandsTaken == 0
-	onlyThroughOption := tookNoOperand && matched.scripts == nil
-	return !onlyThroughOption
+	return matched != nil && len(matched.commands)+len(matched.scripts) > 0 && !matched.throughOption
 }
 
 // ofLocation gives the effect of the path by which a program is named. A bare name or a system folder adds none.
@@ -130,8 +143,9 @@ func (r *reader) judgeFiles(words []word, effect Effect) (found Judgement) {
 		switch {
 		case effect == Read:
 			found = found.Worse(OfReading(text))
-			r.inSettings = r.inSettings || (texts[0] == "cd" && matchesWhole("{settings}", text))
-		case effect == Local && (r.inSettings || matchesWhole("{settings}", text)):
+			movesFolder := lookUp(texts[0]) == lookUp("cd") // pushd has the same entry
+			r.inSettings = r.inSettings || (movesFolder && isPathOf("{settings}", text))
+		case effect == Local && (r.inSettings || isPathOf("{settings}", text)):
 			return newJudgement(Unknown, text)
 		}
 	}

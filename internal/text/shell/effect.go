@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -149,15 +150,31 @@ func judgeTextByEntry(name, text string) Judgement {
 	return newJudgement(Unknown, text)
 }
 
+// judgePathByEntry is judgeTextByEntry for a path, which it judges both as written and as cleaned. Cleaning alone is not
+// enough, since ".." after a link or a variable need not lead back.
+func judgePathByEntry(name, file string) Judgement {
+	found := judgeTextByEntry(name, file)
+	if cleaned := path.Clean(file); cleaned != file {
+		found = found.Worse(judgeTextByEntry(name, cleaned))
+	}
+	return found
+}
+
+// isPathOf reports whether a path, as written or as cleaned, fits an expression such as {settings}.
+func isPathOf(expression, file string) bool {
+	cleaned := path.Clean(file)
+	return matchesWhole(expression, file) || (cleaned != file && matchesWhole(expression, cleaned))
+}
+
 // OfWriting gives the effect of changing a file, which is at least Local.
 func OfWriting(path string) Judgement {
-	return newJudgement(Local, path).Worse(judgeTextByEntry(writtenFileEntry, path))
+	return newJudgement(Local, path).Worse(judgePathByEntry(writtenFileEntry, path))
 }
 
 // OfReading gives the effect of reading a file. It is not Read for one that holds keys or variables.
-func OfReading(path string) Judgement { return judgeTextByEntry(readFileEntry, path) }
+func OfReading(path string) Judgement { return judgePathByEntry(readFileEntry, path) }
 
 // HoldsKeys reports whether a file's name says that it holds keys or variables.
 func HoldsKeys(path string) bool {
-	return matchesWhole("{credentials}", strings.ReplaceAll(path, " ", "_"))
+	return isPathOf("{credentials}", strings.ReplaceAll(path, " ", "_"))
 }

@@ -1,7 +1,6 @@
 package shell
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -38,6 +37,9 @@ type match struct {
 	// These are what the command runs in turn, such as make in "sudo make", or the script of sh -c.
 	commands [][]word
 	scripts  []word
+	// throughOption is set if the commands follow an option such as -exec. Each then holds all the later words, and
+	// commandIn finds where it ends. That is left until it is judged, since there may be thousands that overlap.
+	throughOption bool
 }
 
 // try matches each term of a rule in turn. The chance of the match is the lowest of its terms' chances.
@@ -96,8 +98,7 @@ func (m *match) matchTerm(term string, later []string) chance {
 		m.commands = append(m.commands, m.words[rest[0]:])
 		return certainIf(expression == "" || matchesWhole(expression, first.text))
 	case "FED":
-		placeholder := cmp.Or(m.valueOf("-I"), "{}") // xargs puts its input where this stands
-		command := withPlaceholder(m.words[rest[0]:], placeholder)
+		command := withPlaceholder(m.words[rest[0]:], m.placeholderBefore(rest[0]))
 		m.commands = append(m.commands, append(command, wordsFromInput)) // one wholly unknown word stands for the input
 		return certain
 	case "SCRIPT":
@@ -169,7 +170,8 @@ func (m *match) matchOption(names []string, term string, beforeOperand bool) (be
 			continue
 		}
 		if expression == "COMMAND" { // as in -exec=COMMAND
-			m.commands = append(m.commands, commandAfter(m.words, o.at))
+			m.commands = append(m.commands, m.words[o.at+1:])
+			m.throughOption = true
 		} else if hasValue {
 			found = min(found, o.value.chanceOf(expression))
 		}
@@ -232,16 +234,29 @@ func (m *match) matchTasks(operands []int) chance {
 	return certainIf(!slices.ContainsFunc(m.words, isShippingOption))
 }
 
-// commandAfter returns the command that follows an option such as find's -exec, which is words[at]. The command
-// ends before ";", or at "{} +".
-func commandAfter(words []word, at int) []word {
-	command := words[at+1:]
-	for i, w := range command {
-		if w.text == ";" || (w.text == "+" && i > 0 && command[i-1].text == "{}") {
-			return withPlaceholder(command[:i], "{}")
+// commandIn returns the command in the words that follow an option such as find's -exec. It ends before ";", or
+// at "{} +".
+func commandIn(words []word) []word {
+	for i, w := range words {
+		if w.text == ";" || (w.text == "+" && i > 0 && words[i-1].text == "{}") {
+			return withPlaceholder(words[:i], "{}")
 		}
 	}
-	return withPlaceholder(command, "{}")
+	return withPlaceholder(words, "{}")
+}
+
+// placeholderBefore returns the text that xargs replaces with its input, in the command that begins at in.words[at].
+// The last -I decides. If its value is not known, the result is "", which every word holds.
+func (in *invocation) placeholderBefore(at int) string {
+	for _, o := range slices.Backward(in.options) {
+		if o.name == "-I" && o.at < at {
+			if o.value.varies || o.value.splits {
+				return ""
+			}
+			return o.value.text
+		}
+	}
+	return "{}"
 }
 
 // withPlaceholder returns a copy of words in which each that holds a placeholder, such as {}, is marked as not known

@@ -32,7 +32,7 @@ type option struct {
 // parseArgs sorts a program's arguments into options and operands.
 func (e *entry) parseArgs(words []word, input *word) *invocation {
 	in := &invocation{words: words, input: input}
-	optionsEnded := false  // past a lone --
+	optionsEnded := false  // past a lone --, or past an operand of a program whose options come first
 	afterUnlisted := false // the word before is an option that may or may not take a value
 	for i := 0; i < len(words); i++ {
 		text := words[i].text
@@ -40,6 +40,7 @@ func (e *entry) parseArgs(words []word, input *word) *invocation {
 		case optionsEnded, text == "-", !strings.HasPrefix(text, "-"), words[i].mayBeAnything:
 			in.operands = append(in.operands, i)
 			afterUnlisted = false
+			optionsEnded = optionsEnded || e.optionsFirst
 		case text == "--":
 			in.options = append(in.options, option{name: text, at: i, listed: true})
 			optionsEnded = true
@@ -95,14 +96,6 @@ func (in *invocation) unlistedBefore(at int) string {
 		if !o.listed && o.at < at {
 			return o.name
 		}
-	}
-	return ""
-}
-
-// valueOf returns the value of an option, or "".
-func (in *invocation) valueOf(name string) string {
-	if i := slices.IndexFunc(in.options, func(o option) bool { return o.name == name }); i >= 0 {
-		return in.options[i].value.text
 	}
 	return ""
 }

@@ -18,6 +18,8 @@ const (
 	maxScriptBytes  = 128 << 10
 	maxTreeDepth    = 1000
 	maxCommandDepth = 16 // how many commands may run one inside another, as in sudo env make
+	// maxJudgedBytes limits the text of all commands together. A word counts again for each command that it is part of.
+	maxJudgedBytes = 4 * maxScriptBytes
 )
 
 var (
@@ -87,6 +89,7 @@ type reader struct {
 	Reading
 	teamCommands TeamCommands
 	commandDepth int // how many commands are being read, one inside another
+	judgedBytes  int // the size of the commands that have been read so far
 	// ranUnknown is set once a command has run that could have switched to another cluster or account.
 	ranUnknown bool
 	// inSettings is set once the script has moved into a folder of a coding agent's settings, such as .claude. A change
@@ -165,7 +168,7 @@ func (r *reader) takeLeadingCd(script string, file *syntax.File) syntax.Node {
 	}
 	folder, isPlain := plainWord(call.Args[1].Parts, expandingCharacters)
 	// OfReading is worse than Read for a path that may hold credentials.
-	if !isPlain || strings.HasPrefix(folder, "-") || OfReading(folder).Effect != Read || matchesWhole("{settings}", folder) {
+	if !isPlain || strings.HasPrefix(folder, "-") || OfReading(folder).Effect != Read || isPathOf("{settings}", folder) {
 		return nil
 	}
 	r.Folder = readWord(script, call.Args[1]).text
@@ -273,7 +276,7 @@ func (r *reader) judgeRedirect(redirect *syntax.Redirect, target word) Judgement
 		}
 	}
 	r.written = append(r.written, target.text)
-	found := judgeTextByEntry(writtenFileEntry, target.text)
+	found := judgePathByEntry(writtenFileEntry, target.text)
 	if r.inSettings && found.Effect == Local {
 		found.Effect = Unknown
 	}

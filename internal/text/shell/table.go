@@ -30,6 +30,7 @@ type entry struct {
 	flags           []string // the options that take none
 	variableOptions []string // the options whose value sets a variable for the command that the program runs
 	singleDashWords bool     // an option such as -name is one option, and not a run of letters
+	optionsFirst    bool     // its options end at its first operand
 	assigns         bool     // words such as NAME=value may come before the command that it runs
 	means           []string // the words that the program is short for, such as "docker compose" for docker-compose
 	uses            []string // the parts of a call's place that it depends on
@@ -99,6 +100,8 @@ func parseEntry(body string) *entry {
 			e.variableOptions = fields
 		case "long":
 			e.singleDashWords = true
+		case "ordered":
+			e.optionsFirst = true
 		case "assigns":
 			e.assigns = true
 		case "means":

@@ -33,7 +33,7 @@ func TestEachEntryHasExamplesThatHold(t *testing.T) {
 }
 
 func TestEveryLineOfTheTableIsWellFormed(t *testing.T) {
-	keyword := regexp.MustCompile(`^(?:$|#|(?:read|local|unknown|outside|long|assigns)$|(?:read|local|unknown|outside|values|flags|exports|means|uses|sets|example|define) )`)
+	keyword := regexp.MustCompile(`^(?:$|#|(?:read|local|unknown|outside|long|ordered|assigns)$|(?:read|local|unknown|outside|values|flags|exports|means|uses|sets|example|define) )`)
 	for _, section := range sections() {
 		header, body, _ := strings.Cut(section, "]\n")
 		for line := range strings.SplitSeq(body, "\n") {
