@@ -53,12 +53,18 @@ func (s *Service) FireTimer(ctx context.Context, lease work.Lease) (work.Resched
 	return work.Reschedule{After: due.Sub(now), Done: due.IsZero(), SeenVersion: r.Version}, err
 }
 
-// deletePlan deletes the whole plan of r, whose retention is over. It tries again later if some step is still open or
-// being checked, or if a card still has something to say in Slack.
+// deletePlan deletes the whole plan of r, whose retention is over. It tries again later if some step is still open,
+// being checked or to be kept, or if a card still has something to say in Slack.
 func (s *Service) deletePlan(ctx context.Context, c Change, plan approval.Plan, r *approval.Request) (work.Reschedule, error) {
 	later := work.Reschedule{After: time.Hour}
 	if plan.Unsettled() != nil {
 		return later, nil
+	}
+	for _, step := range plan {
+		// A step is kept for its retention, and for as long as it offers an Undo.
+		if left := max(step.Ended.Add(step.Retention).Sub(c.now), step.Due().Sub(c.now)); left > 0 {
+			return work.Reschedule{After: left}, nil
+		}
 	}
 	c.Forget(r.PlanIDs()...)
 	err := s.cfg.Store.Commit(ctx, c.commit)
