@@ -20,6 +20,17 @@ func (a Attachment) Words() string {
 	return cmp.Or(joinTexts(lines, "\n"), a.Fallback)
 }
 
+// IsPastedTable reports whether the attachment holds only tables that its message's author pasted.
+func (a Attachment) IsPastedTable() bool {
+	blocks, _ := a.Blocks.([]any)
+	onlyTables := len(blocks) > 0 && !slices.ContainsFunc(blocks, func(item any) bool {
+		block, _ := item.(jsonval.Object)
+		return block["type"] != "table"
+	})
+	hasOwnAuthor := a.AuthorID != "" || a.AuthorName != "" || a.IsAppUnfurl
+	return onlyTables && !hasOwnAuthor && len(a.Files) == 0 && a.Words() == TextIn(a.Blocks)
+}
+
 // textKeys lists, in reading order, the members in which blocks and their elements keep what they show.
 var textKeys = []string{"title", "subtitle", "text", "body", "url", "alt_text", "fields", "elements", "child_blocks"}
 

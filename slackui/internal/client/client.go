@@ -174,6 +174,9 @@ func (c *Client) selfOrPlaceholder() *slack.AuthTestResponse {
 // BotUserID returns the bot's user ID. It is "" until Slack has answered.
 func (c *Client) BotUserID() string { return c.selfOrPlaceholder().UserID }
 
+// IsSelf reports whether a user ID is known to be the bot's own. A missing ID never is.
+func (c *Client) IsSelf(user string) bool { return user != "" && user == c.BotUserID() }
+
 // Close drops idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 

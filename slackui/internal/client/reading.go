@@ -65,6 +65,8 @@ type Attachment struct {
 	} `json:"fields,omitempty"`
 	Blocks any    `json:"blocks,omitempty"`
 	Files  []File `json:"files,omitempty"`
+	// IsAppUnfurl is set for an app's preview of a link.
+	IsAppUnfurl bool `json:"is_app_unfurl,omitempty"`
 }
 
 // page is one page of conversations.history or conversations.replies.
@@ -150,8 +152,7 @@ func (c *Client) LastAsked(ctx context.Context, post conversation.Post, limit in
 	if err != nil {
 		return nil, err
 	}
-	botUserID := c.BotUserID()
-	asked := slices.DeleteFunc(page.Messages, func(m ReadMessage) bool { return m.TS >= post.TS || m.User == botUserID })
+	asked := slices.DeleteFunc(page.Messages, func(m ReadMessage) bool { return m.TS >= post.TS || c.IsSelf(m.User) })
 	return asked[:min(len(asked), limit)], nil
 }
 

@@ -105,7 +105,7 @@ func (b *briefing) noteIfFailed(err error, what string) {
 func (b *briefing) addThread(ctx context.Context, thread outgoing.Location, since, until string, withOwn bool) {
 	messages, hasUnread, err := b.rcv.Client.ThreadBefore(ctx, thread, since, until)
 	b.noteIfFailed(err, "The rest of this thread")
-	messages = slices.DeleteFunc(messages, func(m client.ReadMessage) bool { return m.User == b.rcv.Client.BotUserID() && !withOwn })
+	messages = slices.DeleteFunc(messages, func(m client.ReadMessage) bool { return b.rcv.Client.IsSelf(m.User) && !withOwn })
 	if hasUnread || len(messages) > briefMessages {
 		b.noteMissing("Part of this thread: only its first message and %d later ones are read.", briefMessages-1)
 		// Keep the first message, which usually says what the thread is about, and the latest ones that were read.
@@ -120,7 +120,7 @@ func (b *briefing) addThread(ctx context.Context, thread outgoing.Location, sinc
 			continue
 		}
 		q := quotation{From: name, At: client.TimeOf(m.TS).UTC().Format("2006-01-02 15:04 UTC"), Text: m.Text}
-		if byApp || m.User == b.rcv.Client.BotUserID() { // An app's content is in its blocks. Its Text is only for notifications.
+		if byApp || b.rcv.Client.IsSelf(m.User) { // An app's content is in its blocks. Its Text is only for notifications.
 			q.Text = cmp.Or(client.TextIn(m.Blocks), m.Text)
 		}
 		b.addCarried(ctx, m.Carried, q)
@@ -132,7 +132,7 @@ func (b *briefing) addThread(ctx context.Context, thread outgoing.Location, sinc
 // vetAuthor names who wrote something, and reports whether they may be quoted. If the author is an app, or a person who
 // may not ask the agent, it sets Unvetted, so that the turn's calls need approval. byApp is set if the message has a bot ID.
 func (b *briefing) vetAuthor(ctx context.Context, user, appName string, byApp bool) (name string, quotable bool) {
-	if user == b.rcv.Client.BotUserID() {
+	if b.rcv.Client.IsSelf(user) {
 		return "you, or the bot on your behalf", true
 	}
 	app := cmp.Or(appName, "an app") + " (not a person)"
@@ -173,7 +173,7 @@ func (b *briefing) addCarried(ctx context.Context, c client.Carried, q quotation
 	for _, a := range slices.Backward(c.Attachments) {
 		const keepAllMentions = ""
 		inner := quotation{From: "attached to " + q.From, At: q.At, Text: withoutMarkup(a.Words(), keepAllMentions)}
-		if a.AuthorID+a.AuthorName != "" || a.Text != "" { // It is a forwarded message or a link's preview, with its own author.
+		if !a.IsPastedTable() { // Anything else, such as a forwarded message or a link's preview, has its own author.
 			const byApp = false // An attachment has no bot ID.
 			name, quotable := b.vetAuthor(ctx, a.AuthorID, a.AuthorName, byApp)
 			if !quotable {

@@ -21,36 +21,47 @@ import (
 // with that conversation. For a message under a card, preface tells the agent which call that is. An open card is
 // also posted again if it was deleted.
 func (rcv *Receiver) conversationIn(ctx context.Context, channel, ts, threadTS string) (conversation, preface string, err error) {
-	ownID := deliver.ConversationAt(outgoing.Location{Channel: channel, TS: cmp.Or(threadTS, ts)})
+	thread := outgoing.Location{Channel: channel, TS: cmp.Or(threadTS, ts)}
 	if threadTS == "" {
-		return ownID, "", nil
+		return deliver.ConversationAt(thread), "", nil
 	}
-	// Only a Slack thread that the bot began has a subject. Any other reads as "".
-	subject, err := deliver.Subjects.Read(ctx, rcv.Store, ownID)
-	if err != nil {
-		return "", "", err
-	}
-	if task, ok := outgoing.Thread(subject.Data).Conversation(); ok {
-		snapshot, err := rcv.Store.Peek(ctx, task)
-		if err != nil || snapshot.Exists() { // The task may have been deleted, since its subject is kept for longer.
-			return task, "", err
-		}
-	}
-	id, isCard := outgoing.Thread(subject.Data).Card()
-	if !isCard {
-		return ownID, "", nil
-	}
-	card, err := rcv.Store.Card(ctx, id)
-	switch {
-	case errors.Is(err, work.ErrNotFound): // The request has been deleted, and its subject is kept for longer.
-		return ownID, "", nil
-	case err != nil:
-		return "", "", err
+	conversation, card, err := rcv.subjectOf(ctx, thread)
+	if card == nil {
+		return conversation, "", err
 	}
 	if !card.Ended() {
 		rcv.queueCardUpdates(ctx, card.Lead())
 	}
-	return ownID, aboutCard(card), nil
+	return conversation, aboutCard(card), nil
+}
+
+// subjectOf returns the conversation that goes on in a Slack thread, and the card that the thread is under, or nil.
+// A task or a card that has been deleted does not count, though its subject is kept for longer.
+func (rcv *Receiver) subjectOf(ctx context.Context, thread outgoing.Location) (conversation string, _ *approval.Card, _ error) {
+	ownID := deliver.ConversationAt(thread)
+	// Only a Slack thread that the bot began has a subject. Any other reads as "".
+	subject, err := deliver.Subjects.Read(ctx, rcv.Store, ownID)
+	if err != nil {
+		return "", nil, err
+	}
+	if task, isTask := outgoing.Thread(subject.Data).Conversation(); isTask {
+		snapshot, err := rcv.Store.Peek(ctx, task)
+		if err != nil || snapshot.Exists() {
+			return task, nil, err
+		}
+	}
+	id, isCard := outgoing.Thread(subject.Data).Card()
+	if !isCard {
+		return ownID, nil, nil
+	}
+	card, err := rcv.Store.Card(ctx, id)
+	switch {
+	case errors.Is(err, work.ErrNotFound):
+		return ownID, nil, nil
+	case err != nil:
+		return "", nil, err
+	}
+	return ownID, card, nil
 }
 
 // aboutCard describes a card to the agent. It uses only masked values, since the answer is posted under the card.

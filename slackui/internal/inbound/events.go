@@ -25,13 +25,18 @@ import (
 type eventPayload struct {
 	SharedOutside bool `json:"is_ext_shared_channel"`
 	Event         struct {
-		client.ReadMessage                 // the message: its author, text, timestamps and files
-		Type               string          `json:"type"`
-		Channel            string          `json:"channel"`
-		ChannelType        string          `json:"channel_type"` // "im" for a direct message
-		Edited             json.RawMessage `json:"edited"`
-		Tab                string          `json:"tab"` // which of the app's tabs was opened
+		client.ReadMessage        // the message: its author, text, timestamps and files
+		Type               string `json:"type"`
+		Channel            string `json:"channel"`
+		ChannelType        string `json:"channel_type"` // "im" for a direct message
+		Edited             *edit  `json:"edited"`       // nil unless the message has been edited
+		Tab                string `json:"tab"`          // which of the app's tabs was opened
 	} `json:"event"`
+}
+
+// edit is the latest edit of a message.
+type edit struct {
+	TS string `json:"ts"`
 }
 
 // onEvent passes a mention or a direct message to the agent, and draws App Home when that is opened. It ignores
@@ -83,7 +88,15 @@ func (rcv *Receiver) onMessage(ctx context.Context, p eventPayload) receipt {
 		if err != nil {
 			return receipt{retry: true}
 		}
-		return rcv.stop(ctx, key, id, sent, author)
+		if e.Edited == nil {
+			return rcv.stop(ctx, key, id, sent, author)
+		}
+		// An edit to "stop" is no repeat of its message, and comes after it. Slack may round an edit's time down to the second.
+		editedAt := client.TimeOf(e.Edited.TS)
+		if !editedAt.After(sent) {
+			editedAt = sent.Add(time.Microsecond)
+		}
+		return rcv.stop(ctx, key+"-"+e.Edited.TS, id, editedAt, author)
 	// A bare mention in a channel's thread does go to the agent, which is given the thread to read.
 	case isEmpty && !isInChannelThread:
 		return tell("Tell me what you need in the same message, and I will pass it to the agent.")

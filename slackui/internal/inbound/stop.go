@@ -11,7 +11,6 @@ import (
 	"github.com/mastbot/mastbot/internal/agent/intake"
 	"github.com/mastbot/mastbot/internal/requests/people"
 	"github.com/mastbot/mastbot/internal/text/slackid"
-	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 	"github.com/mastbot/mastbot/slackui/internal/client"
 	"github.com/mastbot/mastbot/slackui/internal/deliver"
@@ -53,25 +52,12 @@ func (rcv *Receiver) conversationToStop(ctx context.Context, post conversation.P
 		}
 		return deliver.ConversationAt(thread), err
 	}
-	// Only a Slack thread that the bot began has a subject. Any other reads as "".
-	subject, err := deliver.Subjects.Read(ctx, rcv.Store, deliver.ConversationAt(thread))
-	if err != nil {
-		return "", err
-	}
-	if id, isTask := outgoing.Thread(subject.Data).Conversation(); isTask {
-		return id, nil
-	}
-	if id, isCard := outgoing.Thread(subject.Data).Card(); isCard {
-		card, err := rcv.Store.Card(ctx, id)
-		if err != nil && !errors.Is(err, work.ErrNotFound) {
-			return "", err
-		}
-		if err == nil && !card.Ended() {
-			// A caller's request has no conversation, and an Undo runs outside of any turn.
-			if r := card.Lead(); r.Conversation != "" && r.Undoing == nil {
-				return r.Conversation, nil
-			}
+	id, card, err := rcv.subjectOf(ctx, thread)
+	if card != nil && !card.Ended() {
+		// A caller's request has no conversation, and an Undo runs outside of any turn.
+		if r := card.Lead(); r.Conversation != "" && r.Undoing == nil {
+			return r.Conversation, nil
 		}
 	}
-	return deliver.ConversationAt(thread), nil
+	return id, err
 }
