@@ -91,11 +91,11 @@ func noSuchTool(name string, tools []string) string {
 }
 
 // toolOfCall returns a glob for the tools that a glob on call keys can match. A call key looks like
-// scale(name=web, replicas=3). So scale(*web* gives scale, and delete*prod* gives delete*.
+// scale(name=web, replicas=3). So scale(*web* gives scale, delete*prod* gives delete*, and *eval(* gives *.
 func toolOfCall(pattern string) string {
-	name, _, hasArgs := strings.Cut(pattern, "(")
-	if head, _, wild := strings.Cut(name, "*"); wild && !hasArgs {
-		return head + "*" // the star may run on into the arguments
+	name, _, _ := strings.Cut(pattern, "(")
+	if head, _, wild := strings.Cut(name, "*"); wild {
+		return head + "*" // The star may run on into the arguments, so a ( after it need not be the key's own.
 	}
 	return name
 }
