@@ -261,6 +261,7 @@ func (s *sender) drawRoot() error {
 		return err
 	}
 	root := s.state.Root
+	s.state.noteChannelID(s.cardChannel(), root.Channel)
 	var commit work.Commit
 	if s.state.SubjectStoredFor != root {
 		isNewPost := root != oldRoot

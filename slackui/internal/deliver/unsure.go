@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mastbot/mastbot/internal/text/slackid"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 	"github.com/mastbot/mastbot/slackui/internal/client"
@@ -94,7 +95,8 @@ func mayLand(err error) bool {
 type unsure struct {
 	// Redraw, if set, is when the last of them can no longer land.
 	Redraw time.Time `json:"redraw,omitzero"`
-	// MaybePostedIn lists the channels in which one of them may have made a post.
+	// MaybePostedIn lists the channels in which one of them may have made a post. A user's ID stands for their direct
+	// message until that channel's own ID is known.
 	MaybePostedIn []string `json:"posted_in,omitempty"`
 }
 
@@ -103,6 +105,15 @@ func (u *unsure) noteSend(at outgoing.Location) {
 	u.Redraw = time.Now().Add(landsWithin)
 	if at.TS == "" && !slices.Contains(u.MaybePostedIn, at.Channel) {
 		u.MaybePostedIn = append(slices.Clone(u.MaybePostedIn), at.Channel) // sendCard may put the old list back
+	}
+}
+
+// noteChannelID takes the ID of the channel in which a post to a destination has landed. If the destination is a user,
+// lost posts to them can be looked for only now, so a search is scheduled.
+func (u *unsure) noteChannelID(destination, channel string) {
+	if i := slices.Index(u.MaybePostedIn, destination); i >= 0 && channel != destination {
+		u.MaybePostedIn = slices.Delete(u.MaybePostedIn, i, i+1)
+		u.noteSend(outgoing.Location{Channel: channel})
 	}
 }
 
@@ -135,6 +146,9 @@ func (s *sender) findLostPosts() error {
 		return nil
 	}
 	for _, channel := range s.state.MaybePostedIn {
+		if slackid.IsUser(channel) { // Slack gives no history for a user's ID, so this waits for noteChannelID.
+			continue
+		}
 		err := s.send(channel, "conversations.history", func() error {
 			since := card.Steps[0].Created
 			posts, err := s.Client.CardPosts(s.ctx, channel, since)
@@ -150,7 +164,7 @@ func (s *sender) findLostPosts() error {
 		}
 	}
 	if isLast {
-		s.state.MaybePostedIn = nil
+		s.state.MaybePostedIn = slices.DeleteFunc(s.state.MaybePostedIn, func(id string) bool { return !slackid.IsUser(id) })
 	}
 	return nil
 }
