@@ -13,6 +13,7 @@ import (
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
@@ -82,7 +83,7 @@ func (c command) freezeOrder(text string) requests.Order {
 // freeze keeps changes from starting. text is the reason, and may begin with a scope, as in "server:db bad migration".
 func (rcv *Receiver) freeze(ctx context.Context, c command, text string) render.Message {
 	if text == "" {
-		return render.PlainMessage("Nothing is frozen yet. Give a reason: " + c.asCode("freeze REASON") + ".")
+		return render.PlainMessage("Nothing changed. Give a reason: " + c.asCode("freeze REASON") + ".")
 	}
 	covered, err := rcv.Requests.Freeze(ctx, c.freezeOrder(text))
 	// covered.Unknown is set if the text has a scope that names nothing known. The freeze then covers everything.
@@ -125,6 +126,8 @@ func (rcv *Receiver) commandFailed(what string, err error) render.Message {
 		return render.PlainMessage("Only an approver may do that.")
 	case errors.As(err, new(*people.Refusal)):
 		return render.PlainMessage(render.RefusalWords(err))
+	case errors.Is(err, work.ErrFull):
+		return render.PlainMessage("Nothing changed: " + work.ErrFull.Error() + ".")
 	}
 	rcv.Log.Warn("a command was not confirmed", "command", what, "error", err)
 	return render.PlainMessage("That is *not confirmed*: Redis did not answer. Try again.")
