@@ -3,6 +3,7 @@ package policy
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"go.yaml.in/yaml/v4"
@@ -35,10 +36,22 @@ func spellDurations(tree any) {
 	// For an array, object is nil. It is never written to then, because Children gives each item the key "".
 	object, _ := tree.(jsonval.Object)
 	for key, child := range jsonval.Children(tree) {
-		if number, isNumber := child.(float64); isNumber && slices.Contains(durationKeys, key) {
-			object[key] = time.Duration(number).String()
+		if duration, ok := durationIn(child); ok && slices.Contains(durationKeys, key) {
+			object[key] = duration.String()
 		} else if key != "require" { // the keys under require are groups, and a group may be named "hold"
 			spellDurations(child)
 		}
 	}
+}
+
+// durationIn reads a decoded number of nanoseconds. jsonval.Decode gives a large one as a string of its digits.
+func durationIn(value any) (_ time.Duration, ok bool) {
+	switch v := value.(type) {
+	case float64:
+		return time.Duration(v), true
+	case string:
+		nanoseconds, err := strconv.ParseInt(v, 10, 64)
+		return time.Duration(nanoseconds), err == nil
+	}
+	return 0, false
 }
