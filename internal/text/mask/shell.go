@@ -20,6 +20,8 @@ const (
 	maxParsedCommand = 16 << 10
 	// maxShellNesting is how deep a command line that is quoted inside another is still read.
 	maxShellNesting = 3
+	// maxOverlap is how many times its own length is read of the words in one command line.
+	maxOverlap = 3
 )
 
 // word is one word of a command, as it is written, and where that is in the text.
@@ -62,6 +64,7 @@ func (s *scan) readCommand() {
 // readShell finds the secrets in a command line, and in the command lines that are quoted inside it. nesting
 // counts the command lines around this one.
 func (s *scan) readShell(source word, nesting int) {
+	var inner []word // the words that may be command lines, as in ssh host 'mysql -pX'
 	for _, c := range parseShell(source) {
 		wrapped := c.isWrapped()
 		for _, secret := range c.secrets() {
@@ -70,17 +73,34 @@ func (s *scan) readShell(source word, nesting int) {
 			}
 			found := s.addValue(secret.start, secret.start+len(secret.text), strong, noVariable)
 			// A word that reads like a name may be no password at all, and what echo prints may be run by something else.
-			isDoubtfulWord := s.byteBefore(secret.start) == ' ' && trustOfWord(secret.text) == doubtful
+			isDoubtfulWord := s.beginsWord(secret.start) && trustOfWord(secret.text) == doubtful
 			if isDoubtfulWord || (wrapped && looksLikeName(secret.text)) || c.echoes() {
 				found.markDoubtful()
 			}
 		}
-		for _, w := range c.words { // as in ssh host 'mysql -pX'
+		for _, w := range c.words {
 			if nesting < maxShellNesting && strings.Contains(w.text, " ") && len(w.text) < len(source.text) {
-				s.readShell(w, nesting+1)
+				inner = append(inner, w)
 			}
 		}
 	}
+	// Words overlap where substitutions nest, as in $(a $(b $(c))), so a budget of bytes keeps the work linear. The
+	// longest words are the ones left out, since parseShell has already listed the commands that are nested in them.
+	slices.SortStableFunc(inner, func(a, b word) int { return len(a.text) - len(b.text) })
+	budget := maxOverlap * len(source.text)
+	for _, w := range inner {
+		budget -= len(w.text)
+		if budget < 0 {
+			break
+		}
+		s.readShell(w, nesting+1)
+	}
+}
+
+// beginsWord reports whether only quotes stand between the start of a command's word and an offset.
+func (s *scan) beginsWord(at int) bool {
+	before := strings.TrimRight(s.text[:at], `"'\`)
+	return strings.IndexByte(" \t\n<", s.byteBefore(len(before))) >= 0 // the < is that of a here-string
 }
 
 // command is one simple command.
