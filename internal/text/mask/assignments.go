@@ -267,7 +267,7 @@ func (s *scan) readNextWord(a assignment, at int) int {
 	case strings.Contains(value, "$("): // something runs in there, and must be seen
 	case isFlag, inNetrc, settingVerbs[strings.ToLower(s.previousWord)],
 		fillsLine && a.secrecy >= strong && !looksLikeName(value):
-		found = s.addValue(start, end, a.secrecy, noVariable)
+		found = s.addValue(start, end, a.secrecy, a.key)
 		if trustOfWord(value) == doubtful {
 			found.markDoubtful()
 		}

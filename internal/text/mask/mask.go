@@ -143,7 +143,12 @@ type Inspection struct {
 // a masked value that is given to a variable which the call then uses other than as a secret. For example, in
 // "TOKEN=reboot; $TOKEN" the mask hides the command that will run.
 func (m Mask) Inspect(args jsonval.Object) Inspection {
-	notes := &inspectionNotes{used: map[string]bool{}, assigned: map[string][]string{}, doubtful: map[string]bool{}}
+	notes := &inspectionNotes{
+		doubtful: map[string]bool{},
+		assigned: map[string][]string{},
+		used:     map[string]bool{},
+		sources:  map[string][]string{},
+	}
 	walk := m.newWalker()
 	walk.notes = notes
 	hidden := walk.findInValue(args, surroundings{})

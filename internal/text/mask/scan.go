@@ -2,6 +2,7 @@ package mask
 
 import (
 	"bytes"
+	"cmp"
 	"strings"
 	"sync"
 	"unicode"
@@ -36,7 +37,8 @@ type foundSecret struct {
 type scanned struct {
 	found []foundSecret
 	// safeUses holds the offset of each $ that begins a variable which stands for a secret, as in "Bearer $TOKEN".
-	safeUses map[int]bool
+	// Its value is the variable that the secret is copied to there, or noVariable.
+	safeUses map[int]string
 }
 
 // scan finds the secrets that one text gives away by itself. It reads the text once, word
@@ -175,11 +177,11 @@ const noVariable = ""
 // or noVariable.
 func (s *scan) addValue(start, end int, secrecy strength, variable string) *foundSecret {
 	value := s.text[start:end]
-	if strings.HasPrefix(value, "$") {
+	if strings.HasPrefix(value, "$") && secrecy > ordinary {
 		if s.safeUses == nil {
-			s.safeUses = map[int]bool{}
+			s.safeUses = map[int]string{}
 		}
-		s.safeUses[start] = true
+		s.safeUses[start] = cmp.Or(strings.Clone(variable), s.safeUses[start]) // a clone, since scanCache keeps no text
 	}
 	if !isSecret(value, secrecy) || s.standsForAValue(start, value) {
 		return nil
@@ -242,16 +244,20 @@ var (
 // anyVariable takes the place of a variable's name for an indirect use, such as ${!name}, which could read any.
 const anyVariable = "!"
 
-// addUsedVariables adds to used the names of the variables that the text uses other than as a secret.
-// A masked value that is assigned to one of them could be run, so its mask is doubtful. Call it after read, which
-// fills in s.safeUses.
-func (s *scan) addUsedVariables(used map[string]bool) {
+// addUsedVariables notes the variables that the text uses other than as a secret, and those that it copies to others.
+// A masked value that reaches such a use could be run, so its mask is doubtful. Call it after read, which fills in
+// s.safeUses.
+func (s *scan) addUsedVariables(notes *inspectionNotes) {
 	s.matches(variableUse, func(dollar, start, end int) { // start and end bound the name
+		name := s.text[start:end]
+		copiedTo, isSafe := s.safeUses[dollar]
 		switch {
-		case s.text[start] == '!':
-			used[anyVariable] = true
-		case !s.safeUses[dollar]:
-			used[s.text[start:end]] = true
+		case name[0] == '!':
+			notes.addUse(anyVariable)
+		case !isSafe:
+			notes.addUse(name)
+		case copiedTo != noVariable:
+			notes.addCopy(name, copiedTo)
 		}
 	})
 }

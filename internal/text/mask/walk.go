@@ -31,6 +31,26 @@ type inspectionNotes struct {
 	doubtful map[string]bool     // for each argument, whether one of its masks may hide part of a command
 	assigned map[string][]string // for each variable, such as a shell's, the arguments in which it is given a masked value
 	used     map[string]bool     // the variables that are used other than as a secret
+	sources  map[string][]string // for each variable, the variables that are copied to it
+}
+
+// addUse notes that a variable is used other than as a secret. So is each variable that is copied to it.
+func (n *inspectionNotes) addUse(variable string) {
+	if n.used[variable] {
+		return
+	}
+	n.used[variable] = true
+	for _, source := range n.sources[variable] {
+		n.addUse(source)
+	}
+}
+
+// addCopy notes that one variable is copied to another, as in TOKEN=$PASSWORD.
+func (n *inspectionNotes) addCopy(from, to string) {
+	n.sources[to] = append(n.sources[to], from)
+	if n.used[to] {
+		n.addUse(from)
+	}
 }
 
 // addMask notes one mask in an argument. variable is the name that the masked value is given to, or "".
@@ -169,7 +189,7 @@ func (w *walker) findInText(text string, around surroundings, more ...foundSecre
 	}
 	found := w.withKnownSecrets(s)
 	if w.notes != nil {
-		s.addUsedVariables(w.notes.used)
+		s.addUsedVariables(w.notes)
 		willRun := s.reading != asData
 		for _, f := range found {
 			isDoubtful := f.trust == doubtful || (f.trust == sureAsData && willRun)
