@@ -54,16 +54,16 @@ func (s *scan) readStatement(at int) {
 // readLiterals records each literal that follows a secret key, as in password = 'x'. It also records each that goes
 // into a secret column, as in INSERT INTO users (name, password) VALUES ('ana', 'x').
 func (s *scan) readLiterals(tokens []sqlToken) {
-	var columns []strength // the strength of each column that an INSERT names
-	var pending strength   // the strength that the tokens so far give to the next literal
-	inValues := false      // past the word VALUES
-	inArguments := false   // past the first argument of a function
-	depth := 0             // how many brackets are open
-	column := 0            // the index in columns of the value that is being read
+	var columns map[int]strength // the strength of each column that an INSERT names, by its position
+	var pending strength         // the strength that the tokens so far give to the next literal
+	inValues := false            // past the word VALUES
+	inArguments := false         // past the first argument of a function
+	depth := 0                   // how many brackets are open
+	column := 0                  // the position in its list of the name or value that is being read
 	for i, t := range tokens {
 		switch {
 		case t.literal:
-			if inValues && column < len(columns) && !inArguments {
+			if inValues && !inArguments {
 				pending = max(pending, columns[column])
 			}
 			s.addLiteral(t, pending)
@@ -74,10 +74,13 @@ func (s *scan) readLiterals(tokens []sqlToken) {
 				column = 0
 				inArguments = false
 			}
+			if depth == 1 && !inValues { // the last list before VALUES is the one that names the columns
+				columns = map[int]strength{}
+			}
 		case t.is(")"):
 			depth--
 			if depth == 0 {
-				column = len(columns) // past the row
+				column = -1 // past the row
 			}
 		case t.is(","):
 			pending = ordinary
@@ -92,6 +95,7 @@ func (s *scan) readLiterals(tokens []sqlToken) {
 		case hashFunctions[strings.ToLower(t.text)] && pending > ordinary:
 		case t.is("values") && depth == 0:
 			inValues = true
+			pending = ordinary // the last column's name says nothing of the first value
 		// IDENTIFIED may be up to three tokens back, as in IDENTIFIED WITH mysql_native_password BY 'x'.
 		case i > 0 && (t.is("by") || t.is("as")) && hasIdentified(tokens[max(0, i-3):i]):
 			pending = strong
@@ -102,7 +106,7 @@ func (s *scan) readLiterals(tokens []sqlToken) {
 		default: // any other token may be a key or a column's name
 			pending = s.mask.strengthOf(strings.Trim(t.text, "\"`[]@"))
 			if depth == 1 && !inValues {
-				columns = append(columns, pending)
+				columns[column] = max(columns[column], pending)
 			}
 		}
 	}

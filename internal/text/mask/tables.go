@@ -19,6 +19,8 @@ var (
 	drawnHeader     = lazy.Regexp(`^[\w\s]*(\|)[\w\s|]*$`)
 	// drawnRule fits a line such as ---+---.
 	drawnRule = lazy.Regexp(`^[\s|+:]*-[\s|+:-]*$`)
+	// quotedCell fits a whole cell of CSV in quotes, such as "Doe, ""J""", and what ends it. Its group is the cell.
+	quotedCell = lazy.Regexp(`^("(?:[^"]|"")*")(?:[,\t\r\n]|$)`)
 )
 
 // readTable finds the values under secret columns, if this line is a table's header: of CSV, or of a table that a
@@ -46,8 +48,8 @@ func (s *scan) readTable() bool {
 		columns = append(columns, s.mask.strengthOf(strings.Trim(name, "\" \r\n")))
 	}
 	s.tableEnd = s.lineEnd
-	for row := range strings.Lines(s.text[s.lineEnd:]) {
-		cells := strings.Split(row, separator)
+	for s.tableEnd < len(s.text) {
+		row, cells := firstRow(s.text[s.tableEnd:], separator)
 		// A drawn line, or a row with too many cells, is passed over. A row with too few ends the table.
 		if len(cells) == len(columns) && !drawnRule().MatchString(row) {
 			s.readRow(s.tableEnd, cells, columns)
@@ -57,6 +59,29 @@ func (s *scan) readTable() bool {
 		s.tableEnd += len(row)
 	}
 	return true
+}
+
+// firstRow returns the row that a table's text begins with, and its cells as they are written. Except in a drawn
+// table, a cell in quotes may hold separators and line breaks.
+func firstRow(text, separator string) (row string, cells []string) {
+	for start := 0; ; {
+		end := start
+		if separator != "|" && strings.HasPrefix(text[start:], `"`) {
+			if match := quotedCell().FindStringSubmatch(text[start:]); match != nil {
+				end += len(match[1])
+			}
+		}
+		n := strings.IndexAny(text[end:], separator+"\n")
+		if n < 0 {
+			return text, append(cells, text[start:])
+		}
+		end += n
+		cells = append(cells, text[start:end])
+		start = end + 1
+		if text[end] == '\n' {
+			return text[:start], cells
+		}
+	}
 }
 
 // readRow notes the secrets in cells, the first of which begins at an offset. One byte separates each from the next.
