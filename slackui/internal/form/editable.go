@@ -131,11 +131,41 @@ func (e editable) restore(p piece, typed string) (text string, changed bool, err
 	if len(e.pieces) > 1 || isStillLines {
 		typed = p.untrim(typed)
 	}
-	if len(e.pieces) > 1 && strings.HasSuffix(shown, "\n") && !strings.HasSuffix(typed, "\n") {
-		typed += "\n" // or it would run into the next input's first line
+	if len(e.pieces) > 1 {
+		typed = p.keepLastBreak(typed)
 	}
 	text, err = e.mergeLines(p, typed)
 	return text, true, err
+}
+
+// restoreExactly is restore for piece i of a text that is taken exactly as typed. It puts back only masks, line endings
+// and the white space between inputs. That lies inside the text, and only Slack's trimming makes it come back changed.
+func (e editable) restoreExactly(i int, typed string) (string, error) {
+	p := e.pieces[i]
+	isFirst, isLast := i == 0, i == len(e.pieces)-1
+	typed = strings.ReplaceAll(typed, "\r\n", "\n")
+	if typed == "" {
+		if !isFirst && !isLast && untouched(p.shown(), typed) { // The input held only white space.
+			return p.stored(), nil
+		}
+		return "", nil
+	}
+	leadingSpace, trailingSpace, _ := strings.Cut(p.untrim(typed), typed)
+	if !isFirst {
+		typed = leadingSpace + typed
+	}
+	if !isLast {
+		typed = p.keepLastBreak(typed + trailingSpace)
+	}
+	return e.placeholders.resolve(p.shown(), typed, e.lineEnding)
+}
+
+// keepLastBreak ends typed with a line break if p ends with one, so that it does not run into the next input's first line.
+func (p piece) keepLastBreak(typed string) string {
+	if strings.HasSuffix(p.shown(), "\n") && !strings.HasSuffix(typed, "\n") {
+		return typed + "\n"
+	}
+	return typed
 }
 
 // mergeLines compares the lines that were typed with those that p showed. It returns the stored form of each line that

@@ -62,8 +62,8 @@ func (f *field) readText(inputs State) (_ string, edited bool, _ error) {
 			typed = input.Value
 		}
 		restored, changed, err := f.restore(p, typed)
-		if exact && typed != p.shown() { // Only masks and line endings are put back.
-			restored, err = f.placeholders.resolve(p.shown(), strings.ReplaceAll(typed, "\r\n", "\n"), f.lineEnding)
+		if exact && typed != p.shown() {
+			restored, err = f.restoreExactly(i, typed)
 			changed = true
 		}
 		if err != nil {
