@@ -101,8 +101,9 @@ func isRare(some, all int) bool { return some <= max(all/8, 1) && all >= 4 }
 // outlier if it lacks what nearly all the others have: a field, a word in a field, or a number of words there.
 // A rare word does not make an outlier, since each step may name a target of its own.
 func findOutliers(group []fields) []bool {
-	// A feature is something that a step has. The field "cmd" with the value "ls -l" gives four: "cmd" for the field,
-	// "cmd\nls" and "cmd\n-l" for its words, and "cmd\n\n2" for their number.
+	// A feature is something that a step has. The field "cmd" with the value "ls -l" gives five: "cmd" for the field,
+	// "cmd\nls" and "cmd\n-l" for its words, and "cmd\n\n2" for their number. The fifth, "cmd\n\n\n2", is their number
+	// if only white space separates them, which tells "a/b" from "a /b".
 	stepsWith := map[string]map[int]bool{} // by feature
 	add := func(feature string, step int) {
 		if stepsWith[feature] == nil {
@@ -116,6 +117,7 @@ func findOutliers(group []fields) []bool {
 			words := strings.FieldsFunc(value, isSeparator)
 			add(path, step)
 			add(fmt.Sprint(path, "\n\n", len(words)), step)
+			add(fmt.Sprint(path, "\n\n\n", len(strings.Fields(value))), step)
 			for _, word := range words {
 				add(path+"\n"+word, step)
 			}
@@ -185,9 +187,10 @@ func countWithField(group []fields, path string) (count int) {
 	return count
 }
 
-// quoteIfAmbiguous quotes a text that could otherwise pass for several values, or for none.
+// quoteIfAmbiguous quotes a text that could otherwise pass for several values or for none, or whose outer
+// white space would not be seen.
 func quoteIfAmbiguous(text string) string {
-	if text == "" || strings.Contains(text, ", ") || strings.Contains(text, "\n") {
+	if text == "" || text != strings.TrimSpace(text) || strings.Contains(text, ", ") || strings.Contains(text, "\n") {
 		return jsonval.Compact(text)
 	}
 	return text
