@@ -131,12 +131,22 @@ func drawSingleBody(card *approval.Card, tight bool) (blocks []slack.Block, cutN
 	blocks = slices.Concat(blocks, undoWarning(r), effectNote(r), preview, []slack.Block{Listing(caption, shown)}, where)
 	if !wholeArgs || !wholePreview || !wholeWhere {
 		cutNote = fmt.Sprintf("Too long to show in full: the arguments are %s, digest %s.", Size(r.Bytes), shortDigest(r.Digest))
-		blocks = append(blocks, Footnote("✂️ "+cutNote+" *View all* has the rest."))
+		blocks = append(blocks, cutFootnote(card, cutNote, "*View all* has the rest"))
 	}
 	if r.Uneditable != nil {
 		blocks = append(blocks, Footnote("Editing is off: "+r.Uneditable.Error()+"."))
 	}
 	return blocks, cutNote
+}
+
+// cutFootnote says that a card leaves text out. whereToRead is a sentence, without its full stop, that says where that
+// text is.
+func cutFootnote(card *approval.Card, cutNote, whereToRead string) slack.Block {
+	lostLines := func(r *approval.View) bool { return r.Preview != nil && r.Preview.Omitted > 0 }
+	if slices.ContainsFunc(card.Steps, lostLines) {
+		whereToRead += ", except the end of a preview that was too long to keep"
+	}
+	return Footnote("✂️ " + cutNote + " " + whereToRead + ".")
 }
 
 // warnings draws what an approver must know beyond the card's own calls. That is any edit of a step on an earlier

@@ -37,9 +37,9 @@ func drawSharedBody(card *approval.Card, tight bool) (blocks []slack.Block, cutN
 	}
 	cutNote = "Too long to show in full: step " + strings.Join(cutSteps, ", ") + "."
 	if card.Lead().State == approval.Pending {
-		return append(blocks, Footnote("✂️ "+cutNote+" Voting takes you through all of it.")), cutNote
+		return append(blocks, cutFootnote(card, cutNote, "Voting takes you through all of it")), cutNote
 	}
-	return append(blocks, Footnote("✂️ "+cutNote+" *View all* has the rest.")), cutNote
+	return append(blocks, cutFootnote(card, cutNote, "*View all* has the rest")), cutNote
 }
 
 // drawEachStep gives each step a heading and a body. space is the room for each part of a body. cutSteps has the

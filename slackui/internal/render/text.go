@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -180,9 +181,9 @@ func Literal(text string) []slack.RichTextSectionElement {
 	return []slack.RichTextSectionElement{slack.NewRichTextSectionTextElement(text, nil)}
 }
 
-// Preformatted is [Literal] in a box with a fixed-width font.
+// Preformatted is [Literal] in a box with a fixed-width font. It shows "(empty)" for no text, which Slack would refuse.
 func Preformatted(text string) slack.RichTextElement {
-	return &slack.RichTextPreformatted{Type: slack.RTEPreformatted, Elements: Literal(text)}
+	return &slack.RichTextPreformatted{Type: slack.RTEPreformatted, Elements: Literal(cmp.Or(text, "(empty)"))}
 }
 
 // captioned returns a rich text block with body under a bold caption, which may be "".
