@@ -16,7 +16,6 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/text/lazy"
-	"github.com/mastbot/mastbot/internal/text/plaintext"
 	"github.com/mastbot/mastbot/internal/text/shell"
 )
 
@@ -36,13 +35,11 @@ const (
 	maxPaths = 500
 )
 
-// maxPlaceLength is where each value of a place, such as a branch's name, is cut.
-const maxPlaceLength = 70
-
 // surroundings is where a call would run, and the files that it names, at one moment.
 type surroundings struct {
-	place approval.Place
-	files []approval.File // those that are sent with the card
+	place      approval.Place  // as it is sent with the card
+	wholePlace approval.Place  // with the values that cannot be sent, too
+	files      []approval.File // those that are sent with the card
 	// watched holds the digest of each file that the call names, whether or not it is sent.
 	watched map[string][sha256.Size]byte
 }
@@ -54,34 +51,59 @@ func readSurroundings(ctx context.Context, e event) surroundings {
 	reading := shell.ReadCall(e.Tool, e.Input, e.Dir, nil)
 	// reading.Folder is where a cd at the start of the command goes, or "". reading.Sets lists the parts of the place
 	// that the command overrides, and which are therefore not known.
-	folder, isInside := relativeInside(e.Dir, reading.Folder)
+	// Unlike other commands, cd takes ".." out of a path before it follows any link.
+	folder, isInside := relativeInside(e.Dir, filepath.Clean(pathFrom(e.Dir, reading.Folder)))
 	// If the command moves out of the agent's folder, or to one that is missing, its folder counts as not known.
 	if !isInside && reading.Folder != "" {
 		reading.Sets = append(reading.Sets, "folder")
 	}
 	folder = filepath.Join(e.Dir, folder)
-	s := surroundings{place: placeOf(ctx, folder, reading), watched: map[string][sha256.Size]byte{}}
-	paths := reading.Paths() // the words that may name a file, as seen from e.Dir; none if the folder is not known
-	for _, path := range paths[:min(len(paths), maxPaths)] {
-		if name, isInside := relativeInside(e.Dir, path); isInside {
-			s.addFile(ctx, e.Dir, name, reading.MayRewrite(path))
+	place := placeOf(ctx, folder, reading)
+	s := surroundings{place: sendable(place), wholePlace: place, watched: map[string][sha256.Size]byte{}}
+	for _, word := range fileWords(reading) {
+		if name, isInside := relativeInside(e.Dir, pathFrom(folder, word)); isInside {
+			cleaned := filepath.Clean(pathFrom(cmp.Or(reading.Folder, "."), word)) // the form that reading knows it by
+			s.addFile(ctx, e.Dir, name, reading.MayRewrite(filepath.ToSlash(cleaned)))
 		}
 	}
 	return s
 }
 
-// relativeInside returns a path relative to dir. It reports false unless the path exists, and is within dir both as it is
-// written and once its links are followed.
-func relativeInside(dir, path string) (name string, _ bool) {
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(dir, path)
+// fileWords returns up to maxPaths words that may name a file, or none if the command's folder is not known. They are
+// the same as [shell.Reading.Paths], but as they were written.
+func fileWords(reading shell.Reading) (words []string) {
+	if reading.Overrides("folder") {
+		return nil
 	}
+	for _, text := range reading.Named {
+		afterOption := text[strings.LastIndexAny(text, "=@")+1:] // as in --values=prod.yaml, or curl's @body.json
+		words = append(words, text, afterOption)
+	}
+	words = slices.Compact(words)
+	return words[:min(len(words), maxPaths)]
+}
+
+// pathFrom joins a path to dir, unless it is absolute. It keeps each "..", since one that comes after a link leads to
+// the parent of that link's target.
+func pathFrom(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return dir + string(filepath.Separator) + path
+}
+
+// relativeInside returns the name, relative to dir, of what an absolute path leads to. It reports false unless that
+// exists, and is within dir both by that name and once its links are followed.
+func relativeInside(dir, path string) (name string, _ bool) {
 	root, rootErr := filepath.EvalSymlinks(dir)
 	target, targetErr := filepath.EvalSymlinks(path)
 	name, nameErr := filepath.Rel(dir, path)
 	followed, followedErr := filepath.Rel(root, target)
 	if dir == "" || errors.Join(rootErr, targetErr, nameErr, followedErr) != nil {
 		return "", false
+	}
+	if named, _ := filepath.EvalSymlinks(filepath.Join(dir, name)); named != target { // a ".." came after a link
+		name = followed
 	}
 	if !filepath.IsLocal(name) || !filepath.IsLocal(followed) {
 		return "", false
@@ -119,8 +141,8 @@ func (s *surroundings) addFile(ctx context.Context, dir, name string, mayBeRewri
 // changes says what differs between s and a later look, or is "" if nothing does.
 func (s surroundings) changes(now surroundings) string {
 	var changed []string
-	for _, part := range keysOfBoth(s.place, now.place) {
-		if s.place[part] != now.place[part] {
+	for _, part := range keysOfBoth(s.wholePlace, now.wholePlace) {
+		if s.wholePlace[part] != now.wholePlace[part] {
 			changed = append(changed, "its "+part)
 		}
 	}
@@ -161,13 +183,25 @@ func placeOf(ctx context.Context, folder string, reading shell.Reading) approval
 			place[part] = terraformWorkspace(folder)
 		}
 	}
-	for part, value := range place {
-		place[part] = plaintext.Clip(value, maxPlaceLength)
+	for part := range place {
 		if reading.Overrides(part) {
 			place[part] = ""
 		}
 	}
 	return place
+}
+
+// sendable returns a copy of a place in which each value that is not text, or is too long for the bot, is not known.
+// No value is cut short, since a policy could then take one cluster for another.
+func sendable(place approval.Place) approval.Place {
+	sent := maps.Clone(place)
+	for part, value := range place {
+		alone := approval.Call{Place: approval.Place{part: value}}
+		if !approval.IsText(value) || alone.CheckPlaceAndFiles() != nil {
+			sent[part] = ""
+		}
+	}
+	return sent
 }
 
 // git runs git in a folder. It turns core.fsmonitor off, since a repository could name any program there.
