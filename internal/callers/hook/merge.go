@@ -134,13 +134,12 @@ func patchesFor(path string, current, settings jsonval.Object) []patch {
 }
 
 // removeOwn returns the patches that take out of a list what an earlier merge added. That is any element which equals
-// item, or whose text has "mastbot hook " in it.
+// item, or which runs mastbot's hook and no other.
 //
 // An element may be a group of hooks, such as {"matcher": ".*", "hooks": [...]}. If the group also has hooks of the
 // user's, removeOwn calls itself on the inner list, with a nil item, so that those stay. It goes through a list
 // backwards, so that one removal does not shift the index of the next.
 func removeOwn(path string, list []any, item any) (patches []patch) {
-	runsMastbot := func(hook any) bool { return strings.Contains(jsonval.Compact(hook), "mastbot hook ") }
 	for i, element := range slices.Backward(list) {
 		entry, _ := element.(jsonval.Object)
 		hooks, _ := entry["hooks"].([]any)
@@ -148,11 +147,18 @@ func removeOwn(path string, list []any, item any) (patches []patch) {
 		hasUsersHook := slices.ContainsFunc(hooks, func(hook any) bool { return !runsMastbot(hook) })
 		if hasUsersHook {
 			patches = append(patches, removeOwn(at+"/hooks", hooks, nil)...)
-		} else if runsMastbot(element) || reflect.DeepEqual(element, item) {
+		} else if len(hooks) > 0 || runsMastbot(element) || reflect.DeepEqual(element, item) {
 			patches = append(patches, patch{Op: "remove", Path: at})
 		}
 	}
 	return patches
+}
+
+// runsMastbot reports whether a value is a hook whose command runs mastbot's hook for one of the agents.
+func runsMastbot(value any) bool {
+	hook, _ := value.(jsonval.Object)
+	command, _ := hook["command"].(string)
+	return slices.ContainsFunc(Agents, func(a Agent) bool { return strings.Contains(command, "mastbot hook "+a.Name) })
 }
 
 // mergeTOML sets keys in the tables of a TOML text, and adds any table that is missing. tables maps a table's dotted
