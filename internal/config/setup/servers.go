@@ -54,6 +54,7 @@ func (d *Draft) ReadServers(path string) error {
 	d.Servers = map[string]*Server{}
 	d.SecretValues = map[string]string{}
 	d.VariableSources = map[string]string{}
+	d.reserveVariables(string(top.source.text))
 
 	settings := top.takeObject("mcp") // Gemini CLI's, and that of VS Code's settings.json
 	allowed := settings.takeList("allowed")
@@ -184,10 +185,24 @@ func (s *Server) splitCommandLine() {
 	case spacedPath || fileExists(s.Command): // it is one path that has spaces in it
 	case needsShell:
 		// The word sh after the script is its $0, so that Args become "$@".
-		s.Args = append([]string{"-c", s.Command + ` "$@"`, "sh"}, s.Args...)
+		s.Args = append([]string{"-c", quoteFolders(s.Command) + ` "$@"`, "sh"}, s.Args...)
 		s.Command = "sh"
 	default:
 		s.Args = append(words[1:], s.Args...)
 		s.Command = words[0]
 	}
+}
+
+// quotedOrFolder matches a part of a script that is quoted or escaped, or else an editor's reference to a folder.
+var quotedOrFolder = lazy.Regexp(`'[^']*'|"(?:\\.|[^"\\])*"|\\.|\$\{(?:workspace(?:Folder|FolderBasename|Root)|userHome)\}`)
+
+// quoteFolders puts quotes around each ${workspaceFolder} or the like that has none in a script, since the folder's name
+// may have spaces in it.
+func quoteFolders(script string) string {
+	return quotedOrFolder().ReplaceAllStringFunc(script, func(text string) string {
+		if strings.HasPrefix(text, "$") {
+			return `"` + text + `"`
+		}
+		return text
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -196,5 +197,23 @@ func TestAServerThatFailsForAnUnsetVariableIsBlamedForThatAlone(t *testing.T) {
 		t.Fatal(err, notes)
 	} else if !strings.Contains(notes, "${NO_SUCH_USER} is not set") {
 		t.Fatal("only one variable is named:", notes)
+	}
+}
+
+func TestAFolderWithSpacesStaysOneWordOfACommandLine(t *testing.T) {
+	root := filepath.Join(t.TempDir(), "My Project")
+	t.Setenv("HOME", root)
+	for command, want := range map[string]string{
+		`printf [%s] ${workspaceFolder}/bin --stdio`:                 "[ROOT/bin][--stdio]",
+		`printf [%s] "${workspaceFolder}/a" '${workspaceRoot}/b'`:    "[ROOT/a][ROOT/b]",
+		`true && printf [%s] ${workspaceFolderBasename} ${userHome}`: "[My Project][ROOT]",
+	} {
+		d, s := &Draft{}, &Server{Command: command}
+		s.splitCommandLine()
+		d.rewriteValues("a", s, root)
+		got, err := exec.CommandContext(t.Context(), s.Command, s.Args...).Output()
+		if string(got) != strings.ReplaceAll(want, "ROOT", root) {
+			t.Errorf("%s prints %s, %v", command, got, err)
+		}
 	}
 }

@@ -32,7 +32,8 @@ type Draft struct {
 	// Notes are for whoever runs the command.
 	Notes []string
 
-	likelyReads []string // the tools that look read-only, which Survey finds by asking the servers
+	meanings    map[string]string // what each variable stands for, by its name; see nameVariable
+	likelyReads []string          // the tools that look read-only, which Survey finds by asking the servers
 }
 
 // AddApprover adds a person, unless their ID is there already. If the name is taken or reserved, it appends underscores.

@@ -24,9 +24,11 @@ var (
 	reference       = lazy.Regexp(`\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}`)
 	editorReference = lazy.Regexp(`\$\{(/|\w+)(?::([A-Za-z_][^}]*))?\}`)
 	referenceStart  = lazy.Regexp(`\$\{\w+`)
-	notInAVariable  = lazy.Regexp(`[^A-Z0-9]+`)
-	alphanumeric    = lazy.Regexp(`[\pL\pN]`)
-	schemeAtEnd     = lazy.Regexp(`(?i)\b` + authSchemes + ` +$`)
+	// environmentReference matches the start of ${NAME}, ${NAME:-default} or ${env:NAME}. Its group is the name.
+	environmentReference = lazy.Regexp(`\$\{(?:env:)?(\w+)`)
+	notInAVariable       = lazy.Regexp(`[^A-Z0-9]+`)
+	alphanumeric         = lazy.Regexp(`[\pL\pN]`)
+	schemeAtEnd          = lazy.Regexp(`(?i)\b` + authSchemes + ` +$`)
 	// keyAtEnd finds the key that a text ends with, whose value would come next. Group 1 is the key of `--token `.
 	// Group 2 is that of `token=`, `token: ` or `"token": "`.
 	keyAtEnd = lazy.Regexp(`(?:(?:^|\s)--([A-Za-z][\w-]*) +|([A-Za-z][\w-]*)(?:=|: |": ?))["']?(?:Bearer |Basic )?$`)
@@ -113,7 +115,7 @@ func (d *Draft) translateReferences(value, root string) string {
 			return "${" + name + "}"
 		case kind == "input", kind == "config", kind == "command":
 			// Only the editor knows the value, so the variable gets no entry in d.SecretValues, and the user must set it.
-			variable := secretName(name)
+			variable := d.nameVariable(secretName(name), text)
 			d.VariableSources[variable] = "what your editor fills in for " + text
 			return "${" + variable + "}"
 		}
@@ -124,8 +126,9 @@ func (d *Draft) translateReferences(value, root string) string {
 		if !config.IsBotVariable(name) {
 			return text
 		}
-		d.notef("A server reads %s, which is mastbot's own. Set %s%[1]s for the server.", name, config.VariablePrefix)
-		return "${" + config.VariablePrefix + name
+		variable := d.nameVariable(config.VariablePrefix+name, "${"+name+"}")
+		d.notef("A server reads %s, which is mastbot's own. Set %s for the server.", name, variable)
+		return "${" + variable
 	})
 }
 
@@ -167,6 +170,9 @@ func (d *Draft) replaceSecrets(value string, at valueSite) string {
 		done = end
 		if isSecretDefault(value[:start], fallback, value[end:], at) {
 			secret := cmp.Or(os.Getenv(name), fallback) // what the reference gives now
+			if d.SecretValues[name] == "" {
+				delete(d.meanings, name) // the secret is this variable's own value, so it may have the name
+			}
 			out.WriteString(d.addVariable(name, secret, "its default in "+at.origin))
 		} else {
 			out.WriteString(value[start:end])
@@ -215,13 +221,28 @@ func secretName(words string) string {
 	return name
 }
 
-// addVariable records a secret and its origin under a name, and returns the reference to it, ${name}. If another value has
-// that name, a number is added, as in name_2.
-func (d *Draft) addVariable(name, secret, origin string) string {
+// reserveVariables keeps the names of the variables that a file reads from being given to anything else.
+func (d *Draft) reserveVariables(text string) {
+	d.meanings = map[string]string{}
+	for _, parts := range environmentReference().FindAllStringSubmatch(text, -1) {
+		d.meanings[parts[1]] = "${" + parts[1] + "}"
+	}
+}
+
+// nameVariable returns the name of the variable that stands for meaning, which is a secret or a reference. If name stands
+// for something else, a number is added, as in name_2. So no server is given a value that was meant for another.
+func (d *Draft) nameVariable(name, meaning string) string {
 	variable := name
-	for n := 2; d.VariableSources[variable] != "" && d.SecretValues[variable] != secret; n++ {
+	for n := 2; d.meanings[variable] != "" && d.meanings[variable] != meaning; n++ {
 		variable = fmt.Sprint(name, "_", n)
 	}
+	d.meanings[variable] = meaning
+	return variable
+}
+
+// addVariable records a secret and its origin under a name from nameVariable, and returns the reference to it.
+func (d *Draft) addVariable(name, secret, origin string) string {
+	variable := d.nameVariable(name, secret)
 	d.SecretValues[variable] = secret
 	d.VariableSources[variable] = cmp.Or(d.VariableSources[variable], origin)
 	return "${" + variable + "}"
