@@ -126,7 +126,7 @@ func (d *Draft) surveyServer(ctx context.Context, name string, server upstream.S
 	if err := set.Unmatched(); err != nil {
 		d.Notes = append(d.Notes, err.Error())
 	}
-	d.dropStaleDenials(name, set.Tools())
+	d.dropStaleDenials(name, set)
 	return set.Tools(), nil
 }
 
@@ -163,12 +163,13 @@ func freePrefix(server string, taken map[string]bool) string {
 	return prefix
 }
 
-// dropStaleDenials drops from a server's DisabledTools those that match none of tools, since `mastbot check` refuses a
-// deny rule for a tool that does not exist.
-func (d *Draft) dropStaleDenials(server string, tools []*upstream.Tool) {
+// dropStaleDenials drops from a server's DisabledTools those that match no tool of set, since `mastbot check` refuses a
+// deny rule for a tool that does not exist. It keeps those that the server may yet offer, as after a sign-in.
+func (d *Draft) dropStaleDenials(server string, set *upstream.Set) {
 	s := d.Servers[server]
 	s.DisabledTools = slices.DeleteFunc(s.DisabledTools, func(disabled string) bool {
-		offered := slices.ContainsFunc(tools, func(t *upstream.Tool) bool { return plaintext.Glob(disabled, t.Name()) })
+		offered := set.MayYetOffer(disabled) ||
+			slices.ContainsFunc(set.Tools(), func(t *upstream.Tool) bool { return plaintext.Glob(disabled, t.Name()) })
 		if !offered {
 			d.notef("The server %s does not offer the disabled tool %s, so no rule denies it.", server, disabled)
 		}
