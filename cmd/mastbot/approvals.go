@@ -181,11 +181,18 @@ func callRows(r wire.Request) []row {
 // that an Undo takes back.
 func cardRows(r wire.Request) (rows []row) {
 	if preview := r.Preview; preview != nil {
+		change := strings.Join(preview.Diff, "\n")
+		if preview.HasDiff && len(preview.Diff) == 0 {
+			change = "No change: the preview found it as the call would leave it."
+		}
 		rows = append(rows,
-			row{"change", strings.Join(preview.Diff, "\n")},
+			row{"change", change},
 			row{"dry run", preview.Text}, // the preview's own output, which has nothing to do with on_mutation
 			row{"preview failed", preview.Failure},
 		)
+		if preview.Omitted > 0 {
+			rows = append(rows, row{"WARNING", fmt.Sprintf("The preview has %d more lines, which were not kept.", preview.Omitted)})
+		}
 	}
 	for _, warning := range r.Warnings {
 		rows = append(rows, row{"WARNING", warning})
