@@ -109,9 +109,15 @@ func (r *reader) position() int64 { return max(r.previousSeq, r.after) }
 
 // catchUp visits the records after position, each with its line.
 func (r *reader) catchUp(ctx context.Context, visit func(e work.AuditEntry, line string) error) error {
-	for entry, err := range r.log.AuditEntries(ctx, r.position()) {
+	start := r.position()
+	for entry, err := range r.log.AuditEntries(ctx, start) {
 		if err != nil {
 			return err
+		}
+		if entry.Event == approval.EventRewound && r.position() == start {
+			// The rewind came after the last reading, so the log and its chain may have lost records that were read then.
+			r.giveUpOn(len(r.waiting))
+			r.previousHash = nil
 		}
 		line := lineOf(entry)
 		r.note(entry, line)

@@ -1,0 +1,44 @@
+package auditlog
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// rewind adds the record of a rewind, as number 100, and chains it.
+func (l *log) rewind(t *testing.T) {
+	l.last = 99
+	l.grow(1, time.Now())
+	l.entries[len(l.entries)-1].Event = approval.EventRewound
+	l.chained(t, signer)
+}
+
+func TestAFeedThatGoesOnThroughARestoreVerifies(t *testing.T) {
+	for name, unchained := range map[string]int{"all were chained": 0, "the last were not chained yet": 2} {
+		l := upTo(3).chained(t, signer)
+		backup := *l
+		l.grow(3, time.Now()).chained(t, signer).grow(unchained, time.Now())
+		var out strings.Builder
+		f := follower{exporter: newExporter(&out, l, Filter{}, Keys{Signer: signer})}
+		before := f.poll(t.Context(), l)
+		*l = backup
+		l.rewind(t)
+		if err := errors.Join(before, f.poll(t.Context(), l), f.writeTrailer(f.finish())); err != nil {
+			t.Fatal(err)
+		}
+		expect(t, name, verdict(out.String(), Trusted{PublicKey: publicKey(t)}), "nothing in records 1 to 6, 100 was changed")
+	}
+}
+
+func TestARewindDoesNotHideARemovalJustBeforeIt(t *testing.T) {
+	l := upTo(3).chained(t, signer).grow(3, time.Now()).chained(t, signer)
+	l.rewind(t)
+	l.entries = slices.Delete(l.entries, 3, 6)
+	l.parts = slices.Delete(l.parts, 1, 2)
+	expect(t, "a removal", verdict(exportOf(t, l, Filter{}, Keys{Signer: signer}), Trusted{}), "FAILS", "at record 100")
+}
