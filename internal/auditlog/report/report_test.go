@@ -160,3 +160,16 @@ func TestAPageLeavesOutWhatIsRecordedAfterItBegan(t *testing.T) {
 		t.Errorf("the page has %+v, %v", summary, err)
 	}
 }
+
+func TestTooFewVotesAreNoApproval(t *testing.T) {
+	for events, want := range map[string]string{
+		"requested approved:ana expired":           "voted for by ana, but not approved",
+		"requested approved:ana":                   "voted for by ana, but not approved",
+		"requested approved:ana started succeeded": "approved by ana",
+	} {
+		const noVoteEndedTheWait = 0
+		if out, _ := written(t, life("r1", noVoteEndedTheWait, events), "text"); !strings.Contains(out, want) {
+			t.Errorf("%s: want %q in:\n%s", events, want, out)
+		}
+	}
+}

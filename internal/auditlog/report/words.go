@@ -56,8 +56,10 @@ func (c *Change) Decision() string {
 	switch {
 	case c.RejectedBy != "":
 		words = "rejected by " + c.RejectedBy
-	case c.Approvers != nil:
+	case c.Approvers != nil && (c.Waited > 0 || c.Ran()): // only the vote that completes the approval has a wait
 		words = "approved by " + strings.Join(c.Approvers, ", ")
+	case c.Approvers != nil:
+		words = "voted for by " + strings.Join(c.Approvers, ", ") + ", but not approved"
 	case c.HadCard, c.CardUnknown: // the records of an earlier release may not show whether there was a card
 		words = "approved by nobody"
 	default:
