@@ -182,6 +182,9 @@ func TestWhatACheckpointProves(t *testing.T) {
 		"grown":           {func(l *log) { l.grow(2, time.Now()) }, Filter{}, []string{"Not proved by the checkpoint: records 7 to 8"}},
 		"trimmed":         {func(l *log) { l.entries = l.entries[3:] }, Filter{}, []string{"nothing in records 4 to 6"}},
 		"exported partly": {func(*log) {}, Filter{After: 2}, []string{"nothing in records 3 to 6"}},
+		"nothing new":     {func(*log) {}, Filter{After: 6}, []string{"FAILS", "holds no record"}},
+		"all trimmed":     {func(l *log) { l.entries = nil }, Filter{}, []string{"FAILS", "holds no record"}},
+		"all cut off":     {func(l *log) { l.entries, l.last, l.parts = l.entries[:4], 4, nil }, Filter{After: 4}, []string{"FAILS", "ends at record 4: the log's end was cut off"}},
 		"filtered":        {func(*log) {}, Filter{Tool: "scale"}, []string{"FAILS", "only a full export"}},
 		"trimmed past it": {func(l *log) { l.entries = l.grow(2, time.Now()).entries[7:] }, Filter{}, []string{"FAILS", "use a later checkpoint"}},
 		"rewritten": {func(l *log) {

@@ -196,13 +196,16 @@ func (v *verifier) checkCheckpoint() error {
 	wasLost := slices.ContainsFunc(v.Rewound, func(span Range) bool { return span.first() <= c.Seq && c.Seq <= span.last() })
 	// After is the number of the record after which the export begins. That filter alone leaves no gap between records.
 	isFiltered := v.Filter != Filter{After: v.Filter.After}
+	end := max(v.last, v.Filter.After, v.First-1) // an export that holds no record ends where it would have begun
 	switch {
 	case isFiltered:
 		return errors.New("only a full export can be held against a checkpoint, and this one is filtered")
 	case public != nil && c.signature != "" && !public.verifies(c.message(), c.signature):
 		return errors.New("that key did not sign the checkpoint; for one from before a change of key, leave out --public-key")
-	case c.Seq > v.last:
-		return fmt.Errorf("the checkpoint is of record %d, and the export ends at record %d: the log's end was cut off, or the export is older", c.Seq, v.last)
+	case c.Seq > end:
+		return fmt.Errorf("the checkpoint is of record %d, and the export ends at record %d: the log's end was cut off, or the export is older", c.Seq, end)
+	case v.Count == 0:
+		return fmt.Errorf("the export begins after record %d and holds no record, so there is nothing to hold against the checkpoint", end)
 	case c.Seq < v.first:
 		return fmt.Errorf("the checkpoint is of record %d, and the export begins at record %d: use a later checkpoint", c.Seq, v.first)
 	case wasLost:
