@@ -63,6 +63,8 @@ func TestEachFaultComesWithItsLine(t *testing.T) {
 		minimal + "  deny:\n  - tools: [a]\n    when: args.n >": "line 8: policy.deny[0].when: CEL",
 		minimal + "  read_only:\n  - tools: [a]\n    when:":     "line 8: policy.read_only[0].when: has no value",
 		minimal + "  read_only:\n  - when: !has(args.a)":        "begins with !",
+		minimal + "  secrets:\n  - !Bash\n":                     "line 7: policy.secrets[0]: begins with !",
+		minimal + "  deny:\n  - tools:\n    - !Bash\n":          "line 8: policy.deny[0].tools[0]: begins with !",
 		minimal + "  deny:\n  -\n":                              "policy.deny[0]: is empty",
 		minimal + "  on_mutation:":                              "line 6: policy.on_mutation: has no value",
 		minimal + "  channel: C0OTHER":                          "line 6",

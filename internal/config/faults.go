@@ -86,7 +86,7 @@ func childAt(node *yaml.Node, step string) (child *yaml.Node, line int) {
 }
 
 // blankFaults finds the values under a node that YAML would silently read as empty, and so as "no condition" or "the
-// default". These are a key's unquoted value that begins with !, a key that needs a value and has none, and an empty list
+// default". These are an unquoted value that begins with !, a key that needs a value and has none, and an empty list
 // item. path is the node's own.
 func blankFaults(node *yaml.Node, path string) (faults []error) {
 	for i, child := range node.Content {
@@ -95,18 +95,13 @@ func blankFaults(node *yaml.Node, path string) (faults []error) {
 			continue
 		}
 		var problem string
-		switch node.Kind {
-		case yaml.MappingNode:
-			key := node.Content[i-1].Value
-			if hasCustomTag(child) {
-				problem = "begins with !, which YAML reads as a tag; put the value in quotes"
-			} else if isBlank(child) && needsValue(key, childPath) {
-				problem = "has no value; give it one, or remove the key"
-			}
-		case yaml.SequenceNode:
-			if child.ShortTag() == "!!null" {
-				problem = "is empty; fill it in, or remove it"
-			}
+		switch {
+		case hasCustomTag(child):
+			problem = "begins with !, which YAML reads as a tag; put the value in quotes"
+		case node.Kind == yaml.MappingNode && isBlank(child) && needsValue(node.Content[i-1].Value, childPath):
+			problem = "has no value; give it one, or remove the key"
+		case node.Kind == yaml.SequenceNode && child.ShortTag() == "!!null":
+			problem = "is empty; fill it in, or remove it"
 		}
 		if problem != "" {
 			faults = append(faults, &policy.Error{Path: childPath, Problem: problem})
