@@ -64,7 +64,7 @@ func (x *expander) expand(path, text string, level secrecy) string {
 		if x.given[name] != "" {
 			value, set = x.given[name], true
 		}
-		if !set && os.Getenv(name+"_FILE") != "" {
+		if value == "" && os.Getenv(name+"_FILE") != "" {
 			var err error
 			value, err = environ.ValueOrFile(name) // reads that file
 			set = true

@@ -2,6 +2,8 @@ package config
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -31,5 +33,18 @@ func TestArgsAreExpandedUnlessTheVariableIsTheServersOwn(t *testing.T) {
 		if !strings.Contains(got, want) || (err != nil) != strings.Contains(want, "not set") {
 			t.Errorf("%s: want %s, got %s", server, want, got)
 		}
+	}
+}
+
+func TestAnEmptyVariableGivesWayToItsFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "secret")
+	if err := os.WriteFile(path, []byte("hunter22\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("TOKEN", "")
+	t.Setenv("TOKEN_FILE", path)
+	servers, _, err := mustLoad(t, minimal+`mcp_servers: {a: {command: x, env: {T: "${TOKEN}"}}}`).Servers()
+	if got := servers["a"].Env["T"]; got != "hunter22" || err != nil {
+		t.Errorf("the server gets %q, %v", got, err)
 	}
 }
