@@ -177,7 +177,7 @@ func (o *initOptions) printNextSteps(cmd *cobra.Command, path string) {
 	}
 	cmd.Println("For a new Redis, `export MASTBOT_KEY=$(openssl rand -hex 32)` first, and keep that key. It seals the store, and signs the audit log.")
 	cmd.Printf("Next, run `mastbot check%s`, and then `mastbot serve%[1]s`.\n", flagFor(cmd, "config"))
-	cmd.Printf("To try it first without Slack or Redis, run `mastbot demo --config %s`.\n", path)
+	cmd.Printf("To try it first without Slack or Redis, run `mastbot demo --config %s`.\n", shellWord(path))
 }
 
 // flagFor repeats a flag that was given, for a command line to paste. It is "" for one that was not.
@@ -186,8 +186,13 @@ func flagFor(cmd *cobra.Command, name string) string {
 	if !flag.Changed {
 		return ""
 	}
-	value, _ := syntax.Quote(flag.Value.String(), syntax.LangBash) // only a NUL cannot be quoted, and no argument holds one
-	return " --" + name + " " + value
+	return " --" + name + " " + shellWord(flag.Value.String())
+}
+
+// shellWord quotes one of the command's arguments, if a shell needs that.
+func shellWord(argument string) string {
+	word, _ := syntax.Quote(argument, syntax.LangBash) // only a NUL cannot be quoted, and no argument holds one
+	return word
 }
 
 // printExports prints a line that sets each variable which stands for a secret of the .mcp.json.
