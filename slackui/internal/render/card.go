@@ -259,12 +259,28 @@ func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElem
 	if lead.Files != nil {
 		add(ActionFiles, "Files", about)
 	}
-	unknown := slices.IndexFunc(card.Steps, func(r *approval.View) bool { return r.State == approval.Unknown })
-	stepsHaveOwnButtons := card.Shared() && !showsStepsAsLines(card)
-	if unknown >= 0 && !stepsHaveOwnButtons {
-		add(ActionWhatHappened, "Record what happened", Ref{Request: card.Steps[unknown].ID, version: card.Version})
+	return append(buttons, whatHappenedButtons(card)...)
+}
+
+func isUnknown(r *approval.View) bool { return r.State == approval.Unknown }
+
+func whatHappenedButton(card *approval.Card, r *approval.View) *slack.ButtonBlockElement {
+	return button(ActionWhatHappened, "Record what happened", Ref{Request: r.ID, version: card.Version})
+}
+
+// whatHappenedButtons returns the button for the foot of a card, if a step ended unknown. On a bulk card it opens a
+// list of such steps. Any other card of several steps gets none, because each step has a button beside it.
+func whatHappenedButtons(card *approval.Card) []slack.BlockElement {
+	switch {
+	case !slices.ContainsFunc(card.Steps, isUnknown):
+	case !card.Shared():
+		return []slack.BlockElement{whatHappenedButton(card, card.Steps[0])}
+	case showsStepsAsLines(card):
+		about := refTo(card)
+		about.listsSteps = true
+		return []slack.BlockElement{button(ActionWhatHappened, "Record what happened", about)}
 	}
-	return buttons
+	return nil
 }
 
 // ShowPreview draws a preview's diff under caption, and then its text, such as the output of a tool's own dry run. Each

@@ -93,8 +93,12 @@ func RejectView(card *approval.Card) slack.ModalViewRequest {
 }
 
 // WhatHappenedView asks a person for a note on what became of a call whose outcome is unknown.
-// about.Request must be a step of the card.
+// about.Request must be a step of the card. For the button of a bulk card it lists the unknown steps instead, each
+// with a button of its own.
 func WhatHappenedView(card *approval.Card, about Ref) slack.ModalViewRequest {
+	if about.listsSteps {
+		return stepsView("Record what happened", card, isUnknown, whatHappenedButton)
+	}
 	const optional = false
 	heading := Heading(card.Step(about.Request))
 	note := NoteInput("What you found", "Did the call take effect? This joins the audit record, and the state stays unknown.", optional)

@@ -31,6 +31,8 @@ type Ref struct {
 	Files bool
 	// Updated is set on a form that replaced another view. Slack may submit its untouched inputs as empty.
 	Updated bool
+	// listsSteps is set on a bulk card's Record what happened, which first asks which step the note is about.
+	listsSteps bool
 }
 
 func refTo(card *approval.Card) Ref { return Ref{Request: card.ID, version: card.Version} }
@@ -44,6 +46,7 @@ func (r *Ref) flags() map[rune]*bool {
 		'c': &r.OffersChoice,
 		'b': &r.Updated,
 		'f': &r.Files,
+		'l': &r.listsSteps,
 	}
 }
 

@@ -93,8 +93,7 @@ func stepHeading(card *approval.Card, r *approval.View, titleChars int) slack.Bl
 		beside = slack.NewAccessory(undoButton(card, r))
 	case r.State == approval.Unknown:
 		words += "\n" + stateMeanings[r.State]
-		about := Ref{Request: r.ID, version: card.Version}
-		beside = slack.NewAccessory(button(ActionWhatHappened, "Record what happened", about))
+		beside = slack.NewAccessory(whatHappenedButton(card, r))
 	}
 	return slack.NewSectionBlock(mrkdwn(words), nil, beside)
 }
