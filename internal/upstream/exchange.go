@@ -24,7 +24,7 @@ type observation struct {
 	// The rest is set only over HTTP.
 	status     int  // 0 if no response came
 	hadSession bool // the request named a session
-	unsent     bool // no connection could be made for it
+	unsent     bool // the server cannot have acted on it; see ErrUnsent
 }
 
 // sessionLost reports whether the server does not know the session, as after its restart.
@@ -72,12 +72,12 @@ func (o observation) advice(s *server) string {
 
 // noteReply stores the server's reply as the failure or the result. It keeps up to limit bytes of a result.
 func (o *observation) noteReply(reply message, limit int) {
-	err := json.Unmarshal(reply.Error, &o.failure)
-	isFailure := err == nil && o.failure != nil
-	if isFailure || reply.Result == nil {
+	if json.Unmarshal(reply.Error, &o.failure) != nil {
+		o.failure = nil // a malformed "error" is no reply, though it may have been partly decoded
+	}
+	if o.failure != nil || reply.Result == nil {
 		return
 	}
-	o.failure = nil // a malformed "error" may have been partly decoded
 	// A reply from a child process is read up to the largest limit of all its open calls, so it may be over this call's.
 	if len(reply.Result) > limit {
 		// The cut may drop an "isError": true at the end.

@@ -67,10 +67,10 @@ func askServer[T any](
 
 // gather calls list on each server of the library, and joins the lists. Errors are dropped: a server that fails, or has
 // no such list, adds only what it gave before the error.
-func gather[T any](ctx context.Context, l Library, list func(context.Context, *server, *connection) iter.Seq2[T, error]) []T {
-	all := []T{}
+func gather[T any](ctx context.Context, l Library, list func(context.Context, *server, *connection) iter.Seq2[*T, error]) []*T {
+	all := []*T{}
 	for _, srv := range l.servers {
-		items, _ := askServer(ctx, srv, l.who, func(ctx context.Context, session *connection) (items []T, _ error) {
+		items, _ := askServer(ctx, srv, l.who, func(ctx context.Context, session *connection) (items []*T, _ error) {
 			for item, err := range list(ctx, srv, session) {
 				if err != nil || len(items) == maxListed {
 					break
@@ -81,7 +81,12 @@ func gather[T any](ctx context.Context, l Library, list func(context.Context, *s
 		})
 		all = append(all, items...)
 	}
-	return all
+	return withoutNulls(all)
+}
+
+// withoutNulls deletes the items that a server gave as null, which the SDK lets through.
+func withoutNulls[T any](items []*T) []*T {
+	return slices.DeleteFunc(items, func(item *T) bool { return item == nil })
 }
 
 // Resources lists the resources, under their own URIs.
@@ -103,7 +108,7 @@ func (l Library) Prompts(ctx context.Context) []*mcp.Prompt {
 	return gather(ctx, l, func(ctx context.Context, srv *server, session *connection) iter.Seq2[*mcp.Prompt, error] {
 		return func(yield func(*mcp.Prompt, error) bool) {
 			for prompt, err := range session.Prompts(ctx, nil) {
-				if err == nil {
+				if prompt != nil {
 					// The name is changed in a copy, since the original is the SDK's.
 					prompt = new(*prompt)
 					prompt.Name = srv.Prefix + prompt.Name
@@ -136,18 +141,26 @@ func firstAnswer[T any](
 
 // Read reads a resource from the first server that has it.
 func (l Library) Read(ctx context.Context, uri string) (*mcp.ReadResourceResult, error) {
-	return firstAnswer(ctx, l, func(ctx context.Context, _ *server, session *connection) (*mcp.ReadResourceResult, error) {
+	result, err := firstAnswer(ctx, l, func(ctx context.Context, _ *server, session *connection) (*mcp.ReadResourceResult, error) {
 		return session.ReadResource(ctx, &mcp.ReadResourceParams{URI: uri})
 	})
+	if err == nil {
+		result.Contents = withoutNulls(result.Contents)
+	}
+	return result, err
 }
 
 // Prompt gets a prompt by the name that [Library.Prompts] gives it.
 func (l Library) Prompt(ctx context.Context, name string, args map[string]string) (*mcp.GetPromptResult, error) {
-	return firstAnswer(ctx, l, func(ctx context.Context, srv *server, session *connection) (*mcp.GetPromptResult, error) {
+	result, err := firstAnswer(ctx, l, func(ctx context.Context, srv *server, session *connection) (*mcp.GetPromptResult, error) {
 		unprefixed, hasPrefix := strings.CutPrefix(name, srv.Prefix)
 		if !hasPrefix {
 			return nil, nil
 		}
 		return session.GetPrompt(ctx, &mcp.GetPromptParams{Name: unprefixed, Arguments: args})
 	})
+	if err == nil {
+		result.Messages = withoutNulls(result.Messages)
+	}
+	return result, err
 }

@@ -65,6 +65,12 @@ func (s *server) redact(text string) string {
 	settings, _, _ := jsonval.Decode([]byte(encoded))
 	// Learn takes what is clearly a secret. WithSecretsOf adds the secrets that read like ordinary words.
 	secrets := mask.Mask{}.Learn(settings).WithSecretsOf(settings)
+	for name, value := range s.Headers {
+		// A server may quote a token without its scheme, such as Bearer.
+		if _, token, _ := strings.Cut(value, " "); strings.EqualFold(name, "Authorization") {
+			secrets = secrets.WithSecrets(token)
+		}
+	}
 	return secrets.Text(text)
 }
 

@@ -133,6 +133,9 @@ func (t *Tool) send(ctx context.Context, c *client, session *connection, in Inpu
 	timeout := cmp.Or(srv.Timeout, 5*time.Minute)
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	if deadline, ok := ctx.Deadline(); ok { // an error must name the limit that comes first, such as a preview's
+		timeout = min(timeout, max(time.Until(deadline), 0).Round(100*time.Millisecond))
+	}
 	// While a call waits, the session does not look stuck, even if another call has timed out.
 	session.waiting.Add(1)
 	defer session.waiting.Add(-1)

@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"errors"
-	"net"
 	"net/http"
 	"time"
 )
@@ -35,15 +34,14 @@ func (c *client) roundTrip(r *http.Request) (*http.Response, observation, error)
 	if token != nil {
 		r.Header.Set("Authorization", "Bearer "+token.Access)
 	}
-	response, err := httpTransport.RoundTrip(r)
+	response, err := SendOnce(httpTransport, r)
 	if token != nil && err == nil && response.StatusCode == http.StatusUnauthorized {
 		// The server has turned the token down, so the next request must get a new one.
 		credentials := *c.credentials.Load() // the token's source, so it is not nil here
 		credentials.Refused(r.Context(), c.account(c.person), *token)
 	}
-	netErr, _ := errors.AsType[*net.OpError](err)
 	seen := observation{
-		unsent:     netErr != nil && netErr.Op == "dial",
+		unsent:     errors.Is(err, ErrUnsent),
 		hadSession: r.Header.Get(sessionHeader) != "",
 	}
 	if err == nil {

@@ -21,6 +21,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
 // webCall is one tools/call over HTTP. It does not go through the SDK, so that however it fails, the session and
@@ -174,7 +175,9 @@ func (w *webCall) readJSON(ctx context.Context, in *bufio.Reader, status int) er
 	}
 	if status >= http.StatusMultipleChoices {
 		w.seen.result = nil
-		return fmt.Errorf("it answered %d %s: %s", status, http.StatusText(status), body.head[:min(len(body.head), 500)])
+		// Far more is redacted than is quoted, since the part of a secret that a cut leaves would not be recognised.
+		words := w.client.redact(string(body.head[:min(len(body.head), smallBytes)]))
+		return fmt.Errorf("it answered %d %s: %s", status, http.StatusText(status), plaintext.Clip(words, 500))
 	}
 	if w.seen.result == nil && w.seen.failure == nil {
 		return errNoReply

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -52,7 +51,7 @@ func (t secureOnly) RoundTrip(r *http.Request) (*http.Response, error) {
 	if webaddress.CheckSecure(address) != nil || (webaddress.IsLoopback(address) && !webaddress.IsLoopback(t.serverURL)) {
 		return nil, fmt.Errorf("%s is not an https address that a provider may have", r.URL.Host)
 	}
-	return http.DefaultTransport.RoundTrip(r)
+	return upstream.SendOnce(http.DefaultTransport, r)
 }
 
 // providerClient returns the HTTP client for talking to a server's provider. It follows no redirect.
@@ -238,7 +237,7 @@ func (p provider) refresh(ctx context.Context, server upstream.OAuthServer, toke
 // isConfiguredClient is set if the client ID is from the configuration. An operator can correct such a client's secret,
 // so "invalid_client" then does not make the refresh token useless.
 func mayBeSpent(err error, isConfiguredClient bool) bool {
-	if netErr, _ := errors.AsType[*net.OpError](err); netErr != nil && netErr.Op == "dial" { // nothing was sent
+	if errors.Is(err, upstream.ErrUnsent) {
 		return false
 	}
 	refusal, _ := errors.AsType[*oauth2.RetrieveError](err)
