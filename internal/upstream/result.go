@@ -64,8 +64,10 @@ func (r Result) Value() (approval.Args, error) {
 		return nil, fmt.Errorf("%w: the server's answer has the type %s, and so the call may not have finished",
 			approval.ErrOutcomeUnknown, whole.ResultType)
 	case structured != nil && (!r.Cut || texts == nil): // a cut result is given as text, if it has any
+		isRepeat := func(text string) bool { return repeats(text, structured) }
+		more := slices.DeleteFunc(texts, isRepeat)
 		value["output"] = stripMedia(structured)
-		more := slices.DeleteFunc(texts, func(text string) bool { return repeats(text, structured) })
+		more = slices.DeleteFunc(more, isRepeat) // the note for an image's block may now be in both
 		if len(more) > 0 {
 			value["text"] = strings.Join(more, "\n")
 		}
@@ -96,8 +98,15 @@ func errorText(texts []string, structured any) string {
 		parsed, _, _ := jsonval.Decode([]byte(text))
 		return reflect.DeepEqual(parsed, structured)
 	}
-	if structured != nil && !slices.ContainsFunc(texts, equalsStructured) {
-		texts = append(texts, jsonval.Compact(stripMedia(structured)))
+	if structured != nil {
+		i := slices.IndexFunc(texts, equalsStructured)
+		stripMedia(structured)
+		switch {
+		case i < 0:
+			texts = append(texts, jsonval.Compact(structured))
+		case !equalsStructured(texts[i]): // the text still has the binary data
+			texts[i] = jsonval.Compact(structured)
+		}
 	}
 	return cmp.Or(strings.Join(texts, "\n"), "the tool gave an error with no text")
 }
@@ -135,13 +144,20 @@ func stripMedia(value any) any {
 		return value
 	}
 	for _, key := range []string{"data", "blob"} {
-		encoded, isString := object[key].(string)
-		// Base64 has no space or brace, so a value that has one is text, and stays.
-		if isString && !strings.ContainsAny(encoded, " {") {
+		if encoded, _ := object[key].(string); isBase64(encoded) {
 			object[key] = leftOut(kind, encoded)
 		}
 	}
 	return value
+}
+
+// isBase64 reports whether a text looks like base64, alone or in a data: URL. JSON such as 1234 or true does not count.
+func isBase64(text string) bool {
+	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_=\r\n"
+	if strings.HasPrefix(text, "data:") {
+		_, text, _ = strings.Cut(text, ";base64,")
+	}
+	return text != "" && strings.Trim(text, alphabet) == "" && !json.Valid([]byte(text))
 }
 
 // repeats reports whether a text only says again what the structured content, or a member of it, says.

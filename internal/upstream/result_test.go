@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"strings"
 	"testing"
@@ -51,6 +52,25 @@ func TestWhatAServersErrorMeans(t *testing.T) {
 	} {
 		if got := calls.Outcome(nil, (&client{server: s}).errorFromReply(&c.reply)); got.State != c.want || !got.ToolGaveReason {
 			t.Errorf("%q ends as %+v", c.reply.Message, got)
+		}
+	}
+}
+
+func TestOnlyBinaryDataIsLeftOutOfAResult(t *testing.T) {
+	const picture = "iVBORw0KGgo="
+	const image = `{"mimeType":"image/png","data":"` + picture + `"}`
+	repeated := `"structuredContent":` + image + `,"content":[{"type":"text","text":` + jsonval.Compact(image) + `}]`
+	for members, want := range map[string]string{
+		`"structuredContent":{"mimeType":"application/json","data":"[1,2,3]"}`:                        "[1,2,3]",
+		`"structuredContent":{"mimeType":"application/json","data":"1234"}`:                           "1234",
+		`"structuredContent":{"mimeType":"application/xml","data":"<a/>"}`:                            "a/",
+		`"structuredContent":{"mimeType":"image/png","data":"data:image/png;base64,` + picture + `"}`: "left out",
+		repeated:                     "left out",
+		repeated + `,"isError":true`: "left out",
+	} {
+		value, err := Result{JSON: json.RawMessage("{" + members + "}")}.Value()
+		if said := fmt.Sprint(value, err); !strings.Contains(said, want) || strings.Contains(said, picture) {
+			t.Errorf("%s became %s", members, said)
 		}
 	}
 }
