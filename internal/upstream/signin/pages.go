@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"html/template"
 	"net/http"
@@ -52,7 +53,11 @@ func (s *Service) start(w http.ResponseWriter, r *http.Request) {
 	}
 	ctx := r.Context()
 	link, err := links.Read(ctx, s.Store, digest(r.FormValue("ticket")))
-	if err != nil || !link.Exists() {
+	if err != nil {
+		s.showStoreFailure(ctx, w, unknownServer, err)
+		return
+	}
+	if !link.Exists() {
 		showFailure(w, http.StatusNotFound, unknownServer, "This link has been used, or is more than ten minutes old.")
 		return
 	}
@@ -69,8 +74,12 @@ func (s *Service) start(w http.ResponseWriter, r *http.Request) {
 	commit := &work.Commit{Label: work.LabelAdmin, WaitForRedisReplicas: true}
 	link.Delete(commit)
 	redirects.New(digest(state), a).Save(commit)
-	if err := s.Store.Commit(ctx, commit); err != nil {
-		showFailure(w, http.StatusConflict, a.Server, "This link has just been used, or could not be stored.")
+	switch err := s.Store.Commit(ctx, commit); {
+	case errors.Is(err, work.ErrStale):
+		showFailure(w, http.StatusConflict, a.Server, "This link has just been used.")
+		return
+	case err != nil:
+		s.showStoreFailure(ctx, w, a.Server, err)
 		return
 	}
 	options := []oauth2.AuthCodeOption{
@@ -88,9 +97,13 @@ func (s *Service) start(w http.ResponseWriter, r *http.Request) {
 // callback gets the tokens, and shows the command with which the person who began the sign-in can attach them.
 func (s *Service) callback(w http.ResponseWriter, r *http.Request) {
 	ctx := r.Context()
-	a, ok := s.spendState(ctx, r.FormValue("state"))
-	if !ok {
+	a, err := s.spendState(ctx, r.FormValue("state"))
+	switch {
+	case errors.Is(err, work.ErrNotFound), errors.Is(err, work.ErrStale):
 		showFailure(w, http.StatusNotFound, unknownServer, "This sign-in has ended, or took more than ten minutes.")
+		return
+	case err != nil:
+		s.showStoreFailure(ctx, w, a.Server, err)
 		return
 	}
 	if problem := s.fetchTokens(ctx, &a, r.URL.Query()); problem != "" {
@@ -101,7 +114,7 @@ func (s *Service) callback(w http.ResponseWriter, r *http.Request) {
 	commit := &work.Commit{Label: work.LabelAdmin, WaitForRedisReplicas: true}
 	codes.New(digest(code), a).Save(commit)
 	if err := s.Store.Commit(ctx, commit); err != nil {
-		showFailure(w, http.StatusServiceUnavailable, a.Server, "The sign-in could not be stored.")
+		s.showStoreFailure(ctx, w, a.Server, err)
 		return
 	}
 	name := cmp.Or(a.Person.Name, a.Person.SlackName, a.Person.SlackID)
@@ -113,19 +126,16 @@ func (s *Service) callback(w http.ResponseWriter, r *http.Request) {
 	})
 }
 
-// spendState deletes and returns the attempt that waits for an OAuth state. It reports false if there is none, or if
-// the store fails.
-func (s *Service) spendState(ctx context.Context, state string) (_ attempt, ok bool) {
+// spendState deletes and returns the attempt that waits for an OAuth state. The error is work.ErrNotFound if there is
+// none, and work.ErrStale if it has just been spent.
+func (s *Service) spendState(ctx context.Context, state string) (attempt, error) {
 	stored, err := redirects.Read(ctx, s.Store, digest(state))
 	if err != nil || !stored.Exists() {
-		return attempt{}, false
+		return attempt{}, cmp.Or(err, work.ErrNotFound)
 	}
 	commit := &work.Commit{Label: work.LabelAdmin, WaitForRedisReplicas: true}
 	stored.Delete(commit)
-	if err := s.Store.Commit(ctx, commit); err != nil {
-		return attempt{}, false
-	}
-	return stored.Data, true
+	return stored.Data, s.Store.Commit(ctx, commit)
 }
 
 // fetchTokens trades the provider's code for tokens, and puts them in a.Grant. answer is the query with which the
@@ -189,6 +199,15 @@ func showFailure(w http.ResponseWriter, status int, server, words string) {
 		Words:   words + " To begin again, type this in Slack:",
 		Command: "/mastbot signin " + cmp.Or(server, "SERVER"),
 	})
+}
+
+// storeFailed tells a person that the fault is neither theirs nor the provider's.
+const storeFailed = "mastbot's store is not working"
+
+// showStoreFailure logs an error of the store, and shows a page that says so.
+func (s *Service) showStoreFailure(ctx context.Context, w http.ResponseWriter, server string, err error) {
+	s.Log.WarnContext(ctx, "cannot read or store a sign-in", "error", err)
+	showFailure(w, http.StatusServiceUnavailable, server, "The sign-in cannot go on, as "+storeFailed+" just now.")
 }
 
 func show(w http.ResponseWriter, status int, p page) {

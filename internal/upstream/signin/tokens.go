@@ -169,8 +169,10 @@ func (s *Service) renew(ctx context.Context, stored *work.Value[grant]) (grant, 
 	}
 	// After any other error, the commit may or may not have been written. The refresh token is then not sent, and
 	// endRenewal puts it back.
+	why := storeFailed
 	if failure == nil {
 		failure = s.spendRefreshToken(ctx, &g)
+		why = describeFailure(failure)
 	}
 	if err := s.endRenewal(ctx, renewer, g); err != nil {
 		return g, err
@@ -183,7 +185,7 @@ func (s *Service) renew(ctx context.Context, stored *work.Value[grant]) (grant, 
 	case g.Refresh == "":
 		return g, work.ErrStale // the next try ends the sign-in
 	}
-	return g, fmt.Errorf("the sign-in to %s cannot be renewed just now: %s; try again in a moment", g.Account.Server, describeFailure(failure))
+	return g, fmt.Errorf("the sign-in to %s cannot be renewed just now: %s; try again in a moment", g.Account.Server, why)
 }
 
 // spendRefreshToken sends g's refresh token to the provider once, and changes g to match the answer. After a failure,
