@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 
@@ -49,8 +50,14 @@ func (g *Gateway) readLibrary(
 	return nil, nil
 }
 
-// withoutOwnCredentials returns a copy of something that a server said, without the bot's own credentials.
+// withoutOwnCredentials returns something that a server said, without the bot's own credentials. It is a copy only if
+// it held one.
 func withoutOwnCredentials[T any](g *Gateway, said T) (clean T) {
-	_ = json.Unmarshal(g.Mask.HideKnownValuesInJSON([]byte(jsonval.Compact(said))), &clean) // a T's JSON decodes into a T
+	text := []byte(jsonval.Compact(said))
+	hidden := g.Mask.HideKnownValuesInJSON(text)
+	if bytes.Equal(hidden, text) {
+		return said
+	}
+	_ = json.Unmarshal(hidden, &clean) // a T's JSON decodes into a T
 	return clean
 }

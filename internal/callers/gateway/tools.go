@@ -117,7 +117,7 @@ func (g *Gateway) offeredTools(ctx context.Context, holder tokens.Holder) []*mcp
 			spec.OutputSchema = nil
 			spec.InputSchema = withReason(t)
 		}
-		tools = append(tools, &spec)
+		tools = append(tools, withoutOwnCredentials(g, &spec))
 	}
 	return append(tools, ownTools...)
 }
@@ -135,7 +135,7 @@ func withReason(t *upstream.Tool) any {
 		return t.Spec.InputSchema
 	}
 	var schema, properties map[string]json.RawMessage
-	err := json.Unmarshal([]byte(jsonval.Compact(t.Spec.InputSchema)), &schema)
+	err := json.Unmarshal(t.Schema, &schema)
 	if err != nil || schema == nil {
 		return t.Spec.InputSchema
 	}
