@@ -110,6 +110,7 @@ func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *u
 			limit:       holder.Hold,
 			hold:        hold,
 			requestID:   answer.Request.ID,
+			state:       answer.Request.State,
 			nextAttempt: 1,
 			preface:     repeatNotice(answer),
 		}

@@ -25,6 +25,8 @@ type waitingCall struct {
 	limit     time.Duration  // how long to wait at most
 	hold      *requests.Hold // the stored note that the caller is waiting
 	requestID string
+	// state is the last known state of the request, or of the step that is awaited. It is "" if none is known.
+	state approval.State
 	// nextAttempt is the "attempt" that the agent is told to pass to waitTool, if the request is still open after limit.
 	nextAttempt int
 	// preface, if set, begins the answer. It says that the call repeated an earlier one, and was joined to its request.
@@ -41,12 +43,11 @@ func (g *Gateway) wait(ctx context.Context, w *waitingCall) {
 	defer cancel()
 	stopWatching := context.AfterFunc(g.UntilStopping, cancel)
 	defer stopWatching()
-	var state approval.State
 	awaitedID := w.requestID // moves on to each step that has not settled
 	// The request is read at least once, even with no time left.
 	for first := true; first || held.Err() == nil; first = false {
 		// The write runs on another goroutine, so that this one keeps a small stack while it waits.
-		queue.OnOwnStack(func() { w.to.keepAlive("Waiting for a person to approve request " + w.requestID) })
+		queue.OnOwnStack(func() { w.to.keepAlive(w.progress()) })
 		interval, cancel := context.WithTimeout(held, keepAliveEvery)
 		r, err := g.Requests.Wait(interval, w.caller, awaitedID, (*approval.Request).Settled)
 		cancel()
@@ -59,7 +60,7 @@ func (g *Gateway) wait(ctx context.Context, w *waitingCall) {
 			w.to.sendError(g.explain(err))
 			return
 		case err != nil: // the store cannot be read just now, so try again
-			state = ""
+			w.state = ""
 			queue.Sleep(held, time.Second)
 		case plan.Unsettled() == nil:
 			g.handOver(ctx, w, plan)
@@ -67,14 +68,14 @@ func (g *Gateway) wait(ctx context.Context, w *waitingCall) {
 		default:
 			unsettled := plan.Unsettled()
 			awaitedID = unsettled.ID
-			state = unsettled.State
+			w.state = unsettled.State
 		}
 		w.isPartlyDone = awaitedID != w.requestID
 	}
 	// The hold ends before the answer is sent. While it lasts, a repeat of the call would make a new request, and
 	// not join this one.
 	g.endHold(ctx, w.hold)
-	w.to.sendError(w.preface + w.notYet(state))
+	w.to.sendError(w.preface + w.notYet())
 }
 
 // handOver answers a waiting call with the outcomes of requests that have all settled. It records that the caller has
@@ -93,8 +94,17 @@ func (g *Gateway) handOver(ctx context.Context, w *waitingCall, plan approval.Pl
 	}
 }
 
-// notYet tells a caller that its request is still open, and how to wait again. state is "" if it could not be read.
-func (w *waitingCall) notYet(state approval.State) string {
+// progress tells a caller what its call waits for.
+func (w *waitingCall) progress() string {
+	if w.state == approval.Pending {
+		return "Waiting for a person to approve request " + w.requestID
+	}
+	return "Waiting for the outcome of request " + w.requestID
+}
+
+// notYet tells a caller that its request is still open, and how to wait again.
+func (w *waitingCall) notYet() string {
+	state := w.state
 	var words string
 	switch {
 	case w.isPartlyDone:
