@@ -72,6 +72,9 @@ func (k *issuerKeys) current(ctx context.Context, maxAge time.Duration) (*oidc.S
 		// The result is kept for other requests too, so this one's hanging up must not make the reading fail.
 		keys, k.failure = ReadKeys(context.WithoutCancel(ctx), k.issuer)
 		k.triedAt = time.Now()
+		if errors.Is(k.failure, errNoKeys) { // the reading worked, and the issuer has withdrawn every key
+			k.failure = nil
+		}
 		if k.failure == nil {
 			k.keys = &oidc.StaticKeySet{PublicKeys: keys}
 			k.readAt = k.triedAt
@@ -83,6 +86,9 @@ func (k *issuerKeys) current(ctx context.Context, maxAge time.Duration) (*oidc.S
 // issuerClient follows no redirect, which could lead to a plain http address.
 var issuerClient = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
+// errNoKeys is the error for a JWK set in which no key can be used.
+var errNoKeys = errors.New("it has no public key for signatures")
+
 // ReadKeys reads an issuer's public keys, from its file or from the issuer.
 func ReadKeys(ctx context.Context, issuer policy.Issuer) (keys []crypto.PublicKey, _ error) {
 	text, err := keysText(ctx, issuer)
@@ -93,6 +99,9 @@ func ReadKeys(ctx context.Context, issuer policy.Issuer) (keys []crypto.PublicKe
 	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &set); err != nil {
 		return nil, fmt.Errorf("its keys are not a JWK set: %w", err)
 	}
+	if set.Keys == nil {
+		return nil, errors.New(`its keys are not a JWK set: there is no list named "keys"`)
+	}
 	for _, raw := range set.Keys {
 		var key jose.JSONWebKey
 		err := key.UnmarshalJSON(raw)
@@ -102,7 +111,7 @@ func ReadKeys(ctx context.Context, issuer policy.Issuer) (keys []crypto.PublicKe
 		}
 	}
 	if keys == nil {
-		return nil, errors.New("it has no public key for signatures")
+		return nil, errNoKeys
 	}
 	return keys, nil
 }
