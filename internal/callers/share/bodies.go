@@ -69,7 +69,10 @@ func (b *Bodies) Read(w http.ResponseWriter, r *http.Request, caller string, lim
 	_ = control.SetReadDeadline(time.Now().Add(readWithin))
 	declared := max(r.ContentLength, 0) // ContentLength is -1 if it is not known
 	body.Grow(int(min(declared, reserved)))
-	_, err = body.ReadFrom(in)
+	if _, err = body.ReadFrom(in); err == nil {
+		// net/http goes on reading, to notice a hang-up. A deadline that is left would end the request's context.
+		_ = control.SetReadDeadline(time.Time{})
+	}
 	used := min(reserved, int64(body.Len()))
 	giveBack(reserved - used)
 	return body.Bytes(), sync.OnceFunc(func() { giveBack(used) }), err
