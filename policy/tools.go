@@ -43,7 +43,12 @@ func (p *Policy) CheckToolsSoFar(tools []string, mayCome func(pattern string) bo
 			checkExists(fmt.Sprintf("%s.tools[%d]", m.path, i), pattern)
 		}
 		if m.callGlob != "" {
-			checkExists(m.path+".call", toolOfCall(m.callGlob))
+			// What stands before a bracket is held to be a tool's name, so that a misspelling after a star is caught.
+			tool, _, hasBracket := strings.Cut(m.callGlob, "(")
+			if !hasBracket {
+				tool = toolOfCall(m.callGlob)
+			}
+			checkExists(m.path+".call", tool)
 		}
 	}
 	for _, m := range p.deny {

@@ -13,7 +13,6 @@ import (
 	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/requests/calls"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
-	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
 // This file holds the operations of /v1 for a caller that runs its own calls, such as a hook or a script. The caller
@@ -224,7 +223,7 @@ func (c Config) report(in incoming) (any, error) {
 func reportedEnding(state approval.State, value any) (approval.Ending, error) {
 	if state == approval.Lapsed {
 		why, _ := value.(string)
-		reason := strings.TrimSpace("Its caller did not start it. " + plaintext.Clip(why, calls.MaxErrorLength))
+		reason := strings.TrimSpace("Its caller did not start it. " + calls.ClipError(why))
 		return approval.Ending{State: state, Reason: reason}, nil
 	}
 	endsARun := state.Ended() && state.Started() // succeeded, failed, unknown or unreported

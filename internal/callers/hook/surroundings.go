@@ -60,27 +60,14 @@ func readSurroundings(ctx context.Context, e event) surroundings {
 	folder = filepath.Join(e.Dir, folder)
 	place := placeOf(ctx, folder, reading)
 	s := surroundings{place: sendable(place), wholePlace: place, watched: map[string][sha256.Size]byte{}}
-	for _, word := range fileWords(reading) {
+	words := reading.FileWords()
+	for _, word := range words[:min(len(words), maxPaths)] {
 		if name, isInside := relativeInside(e.Dir, pathFrom(folder, word)); isInside {
 			cleaned := filepath.Clean(pathFrom(cmp.Or(reading.Folder, "."), word)) // the form that reading knows it by
 			s.addFile(ctx, e.Dir, name, reading.MayRewrite(filepath.ToSlash(cleaned)))
 		}
 	}
 	return s
-}
-
-// fileWords returns up to maxPaths words that may name a file, or none if the command's folder is not known. They are
-// the same as [shell.Reading.Paths], but as they were written.
-func fileWords(reading shell.Reading) (words []string) {
-	if reading.Overrides("folder") {
-		return nil
-	}
-	for _, text := range reading.Named {
-		afterOption := text[strings.LastIndexAny(text, "=@")+1:] // as in --values=prod.yaml, or curl's @body.json
-		words = append(words, text, afterOption)
-	}
-	words = slices.Compact(words)
-	return words[:min(len(words), maxPaths)]
 }
 
 // pathFrom joins a path to dir, unless it is absolute. It keeps each "..", since one that comes after a link leads to

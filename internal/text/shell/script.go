@@ -53,17 +53,25 @@ func (r Reading) Overrides(part string) bool {
 	return slices.Contains(r.Sets, part) || (goesByFolder && slices.Contains(r.Sets, "folder"))
 }
 
-// Paths lists the files that the script's words may name, as seen from the folder that it starts in. It is empty if
-// the script moves to a folder that is not known.
-func (r Reading) Paths() (paths []string) {
+// FileWords lists the texts that may name a file, as they were written. They are relative to Folder. It is empty if the
+// script moves to a folder that is not known.
+func (r Reading) FileWords() (words []string) {
 	if r.Overrides("folder") {
 		return nil
 	}
 	for _, text := range r.Named {
 		afterOption := text[strings.LastIndexAny(text, "=@")+1:] // as in --values=prod.yaml, or curl's @body.json
-		paths = append(paths, resolvePath(r.Folder, text), resolvePath(r.Folder, afterOption))
+		words = append(words, text, afterOption)
 	}
-	return slices.Compact(paths)
+	return slices.Compact(words)
+}
+
+// Paths is FileWords as seen from the folder that the script starts in.
+func (r Reading) Paths() (paths []string) {
+	for _, text := range r.FileWords() {
+		paths = append(paths, resolvePath(r.Folder, text))
+	}
+	return paths
 }
 
 // MayRewrite reports whether the script's own words say that it may change one of its Paths. A switch of branch may

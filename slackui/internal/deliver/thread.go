@@ -8,7 +8,6 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/text/slackid"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 	"github.com/mastbot/mastbot/slackui/internal/client"
@@ -158,14 +157,10 @@ func (s *sender) replyAt(ts string) outgoing.Location {
 // linkTo links to a card, or names its channel if it is not posted.
 func (s *sender) linkTo(card *approval.Card) string {
 	posts, err := Roots(s.ctx, s.Store, outgoing.ForCard(card.ID))
-	switch channel := card.Lead().Terms.Channel; {
-	case err == nil && posts[0].TS != "":
-		return s.Client.Link(s.ctx, posts[0], "Open the card")
-	case slackid.IsUser(channel):
-		return "Its card is in the direct messages of <@" + channel + ">."
-	default:
-		return "Its card is in <#" + channel + ">."
+	if err != nil || posts[0].TS == "" {
+		return "Its card is in " + render.Destination(card.Lead().Terms.Channel) + "."
 	}
+	return s.Client.Link(s.ctx, posts[0], "Open the card")
 }
 
 // deliverHeld tells a person that their message to the agent must wait, either for a card's verdict or for a postcheck.

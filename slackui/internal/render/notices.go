@@ -9,6 +9,7 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/text/slackid"
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
@@ -24,7 +25,7 @@ func ThreadNotice(n outgoing.Notice) Message {
 		m.Text = "New task: " + Notification(n.Text)
 		return m
 	case outgoing.Undelivered:
-		words := "⚠️ I cannot post the approval card in <#" + n.Location.Channel + ">. Nothing runs until it is answered, and I will keep trying."
+		words := "⚠️ I cannot post the approval card in " + Destination(n.Location.Channel) + ". Nothing runs until it is answered, and I will keep trying."
 		return PlainMessage(words, clippedQuote(noCaption, n.Text, 300)...)
 	case outgoing.Held:
 		words := ", your message is held while a call waits for approval, and will be answered afterwards. Withdraw the call to go on now."
@@ -184,4 +185,12 @@ func Unposted(lines []string) Message {
 	}
 	const words = "These requests ended before Slack took their cards. None was run, and the audit log has each one."
 	return PlainMessage(words, Listing(noCaption, strings.Join(list, "\n")))
+}
+
+// Destination names where a card goes, in mrkdwn. A user's ID stands for their direct messages.
+func Destination(channel string) string {
+	if slackid.IsUser(channel) {
+		return "the direct messages of " + mention(channel)
+	}
+	return "<#" + channel + ">"
 }
