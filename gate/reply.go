@@ -32,7 +32,7 @@ type agentTool struct{ agent, tool string }
 
 // beforeModel notes each tool's server, and which tools are hand-offs. A hand-off passes control to another agent.
 // The notes are for afterModel, which sees only the names of tools. beforeModel fails if an earlier error has aborted
-// this run of the agent, or if the request offers a tool which would skip the gate.
+// this run of the agent, or if the request offers a tool which would skip the gate, such as one that the provider runs.
 func (g *writeGate) beforeModel(ctx agent.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
 	if err := abortError(ctx.State()); err != nil {
 		return nil, err

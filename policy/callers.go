@@ -30,7 +30,8 @@ type Caller struct {
 	Issuer string   `json:"issuer,omitempty"`
 	When   string   `json:"when,omitempty"`
 	Show   []string `json:"show,omitempty"`
-	// Owner counts as the requester: an approver's name, a Slack user ID, or "none", which is the default.
+	// Owner counts as the requester: an approver's name, a Slack user ID, or "none". It may be left out, and then
+	// means none, unless some rule keeps the requester from approving.
 	Owner string `json:"owner,omitempty"`
 	// Servers names the MCP servers that it may use. Nil, the default, allows all, and an empty list allows none.
 	Servers []string `json:"servers,omitzero"`
@@ -191,7 +192,7 @@ func (p *Policy) JudgeAsked(call approval.Call) approval.Ruling {
 }
 
 // AsStep returns the ruling on a call as a step of a caller's plan, given the ruling that it would get alone. In a plan
-// a read waits for the steps before it, so it is classed as a change.
+// a read waits for the steps before it, so it is classed as a change. It then has the on_mutation of its rule.
 func (p *Policy) AsStep(call approval.Call, alone approval.Ruling) approval.Ruling {
 	if alone.Class != approval.ReadOnly {
 		return alone
@@ -230,14 +231,14 @@ func (p *Policy) IsCallerTool(tool string) bool {
 	return slices.ContainsFunc(p.config.CallerTools, func(pattern string) bool { return plaintext.Glob(pattern, tool) })
 }
 
-// mayMatchCallerTool reports whether a glob could match a tool that a caller runs itself.
+// mayMatchCallerTool reports whether a glob covers, or is covered by, a glob of the tools that callers run themselves.
+// Globs that only cross, as deploy_* and *_prod do, do not count. Otherwise a misspelt glob would nearly always pass.
 func (p *Policy) mayMatchCallerTool(pattern string) bool {
 	callerGlobs := p.config.CallerTools
 	if p.config.LeaveToAgent != nil {
 		// Hooks may then also ask about a coding agent's built-in tools, and the tools of its own MCP servers.
 		callerGlobs = slices.Concat(callerGlobs, shell.AgentTools(), []string{"mcp_*"})
 	}
-	// Both sides are globs, so either may be the wider one.
 	return slices.ContainsFunc(callerGlobs, func(glob string) bool {
 		return plaintext.Glob(glob, pattern) || plaintext.Glob(pattern, glob)
 	})

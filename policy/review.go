@@ -23,7 +23,8 @@ func (p *Policy) Review(servers []string) (faults, warnings error) {
 
 	// Find the rules, and the tool patterns in them, whose calls are all taken by an entry that is tried earlier.
 	last := len(p.rules) - 1 // the last rule holds the defaults
-	// deny and read_only are tried before any rule. They have no terms of their own, so they borrow those of the defaults.
+	// deny and read_only are tried before any rule. shadows takes only rules, so they are dressed as rules with the
+	// default terms.
 	beforeRules := asRules(slices.Concat(p.deny, p.readOnly), p.rules[last].terms)
 	for i, r := range p.rules[:last] {
 		shadows := r.shadows(slices.Concat(beforeRules, p.rules[:i])) // one for each of r's patterns that is taken
@@ -85,7 +86,8 @@ func (c *compiler) warnOfTrustInCaller() {
 		}
 	}
 	for i, r := range c.rules {
-		// A rule makes a call easier only if a stricter rule further down could have taken the call.
+		// A rule makes a call easier only if a stricter rule further down could have taken the call. Stricter
+		// means a stricter on_mutation, a further seat, or less that the requester may do.
 		isStricter := func(later rule) bool { return c.asksMore(later, r) && later.overlaps(r.matcher) }
 		if r.trustsCaller() && slices.ContainsFunc(c.rules[i+1:], isStricter) {
 			c.addFault(r.path+".when", problem)
@@ -94,6 +96,7 @@ func (c *compiler) warnOfTrustInCaller() {
 }
 
 // trustsCaller reports whether m's condition depends on something that a caller reports and mastbot cannot check.
+// It is false if m has no condition, since uses and comparedWith accept a nil one.
 func (m matcher) trustsCaller() bool {
 	// A caller that runs its own call says for itself whether the origin is hook or api.
 	isCallersOrigin := func(name string) bool { return approval.Origin(name).CallerRuns() }

@@ -17,7 +17,7 @@ import (
 // and the end. That is enough to match a reply to its call, and to tell whether the tool failed.
 
 const (
-	// MaxBytes is the most that is kept of any message. The rest is read and dropped.
+	// MaxBytes is the highest limit that is given to readText. The rest of a message is read and dropped.
 	MaxBytes = 16 << 20
 	// A message that grows past smallBytes waits for a place in largeReads.
 	smallBytes = 128 << 10
@@ -44,8 +44,8 @@ const (
 )
 
 // readText reads one line, or all of the input. It keeps the first limit() bytes as the head, and calls limit again as
-// the text grows, since a call with a higher limit may begin meanwhile. It returns io.EOF only if there was nothing left
-// to read.
+// the text grows, because the calls to a child process share one pipe, whose limit is the highest of theirs. It returns
+// io.EOF only if there was nothing left to read.
 func readText(ctx context.Context, in *bufio.Reader, limit func() int, upTo extent) (t boundedText, _ error) {
 	large := false // whether this read holds a place in largeReads
 	for {

@@ -1,7 +1,7 @@
 // Package alerts turns the notifications of Alertmanager and Grafana into conversations.
 //
 // An incident is a set of alerts that fire together, and it gets a thread of its own. A notification that is
-// sent again opens no second one. In a storm of many incidents, the later ones share a thread.
+// sent again opens no second one. After five incidents in five minutes there is a storm, and the later ones share a thread.
 //
 // Each notification is about one [Group] of alerts. An alert's name stands for its labels, and so is the same each time
 // that it fires. An occurrence is one spell of firing: the name, followed by the time when that spell began.
@@ -33,7 +33,7 @@ const (
 	// newsInterval is how often a thread hears of changes, outside a storm.
 	newsInterval = 2 * time.Second
 
-	// hiddenAlerts is an entry in an incident's Firing. It stands for the alerts that the sender cut from a long list,
+	// hiddenAlerts is an entry in an incident's Firing. It stands for the alerts that Grafana cut from a long list,
 	// and keeps the incident open while they may still fire.
 	hiddenAlerts = "hidden"
 
@@ -132,7 +132,7 @@ func (s groupState) apply(g Group, to *incident) (changed []alert) {
 		resolved := wasFiring && !a.firing()
 		joined := !wasFiring && fires
 		// A later start may be a new outage, if the end of the earlier one was never sent. Occurrences of one alert
-		// differ only in their start times, so comparing them as strings compares those.
+		// differ only in their start times, which are RFC 3339 text from one sender. So they sort as strings, to the second.
 		startedAgain := wasFiring && fires && a.occurrence() > to.Firing[name]
 		if resolved || joined || startedAgain {
 			changed = append(changed, a)
@@ -150,7 +150,7 @@ func (s groupState) apply(g Group, to *incident) (changed []alert) {
 		clear(to.Firing)
 	}
 	delete(to.Firing, hiddenAlerts)
-	if g.mayHideFiring() && wasOpen { // The sender cut alerts from its list, and those may still fire.
+	if g.mayHideFiring() && wasOpen { // Grafana cut alerts from its list, and those may still fire.
 		to.Firing[hiddenAlerts] = hiddenAlerts
 	}
 	return changed

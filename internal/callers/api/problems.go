@@ -57,7 +57,9 @@ func (c Config) explain(r *http.Request, err error) (int, wire.Problem) {
 		return http.StatusNotFound, wire.Problem{Error: "there is no such task or request"}
 	case errors.Is(err, requests.ErrKeyReused): // the idempotency key was used for another call
 		return http.StatusConflict, p
-	case errors.Is(err, tokens.ErrTooFast), errors.Is(err, requests.ErrTooMany), errors.Is(err, work.ErrFull):
+	case errors.Is(err, tokens.ErrTooFast), errors.Is(err, requests.ErrTooMany):
+		return http.StatusTooManyRequests, p
+	case errors.Is(err, work.ErrFull): // Redis is nearly full
 		return http.StatusTooManyRequests, p
 	}
 	c.Log.Warn("an API request was not confirmed", "path", r.URL.Path, "error", err)
@@ -71,7 +73,7 @@ var refusalStatuses = map[people.Ground]int{
 	people.OwnRequest:             http.StatusForbidden,
 	people.TooEarly:               http.StatusForbidden, // a backup, before the request has escalated
 	people.EditDenied:             http.StatusForbidden,
-	people.EditNeedsOtherApprover: http.StatusForbidden,
+	people.EditNeedsOtherApprover: http.StatusForbidden, // they could not approve the call as they edited it
 	people.Gone:                   http.StatusNotFound,
 	people.CannotCheck:            http.StatusServiceUnavailable,
 }

@@ -179,6 +179,9 @@ func (w *World) Edit(user string, card Message, typed ...string) *slacksim.View 
 	w.T.Helper()
 	w.Open(user, card, "Edit")
 	review := w.Submit(user, typed...)
+	if review == nil {
+		w.T.Fatal("the Edit form closed with no review")
+	}
 	if review.Title() != "Review edit" {
 		w.T.Fatalf("the edit was not taken: %s %v", review.Title(), review.Errors)
 	}

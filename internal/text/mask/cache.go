@@ -45,7 +45,7 @@ func (m Mask) scan(text string, as reading) *scan {
 	}
 	s.read()
 	if len(s.found)+len(s.safeUses) <= maxCachedPositions {
-		scanCache.Add(key, s.scanned.clone())
+		scanCache.Add(key, s.clone())
 	}
 	return s
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-var errRedis = errors.New("Redis is down")
+var errRedis = errors.New("the connection was lost")
 
 // failingStore has the same value under every key. Its first commit fails with commitErr.
 type failingStore struct {

@@ -168,6 +168,7 @@ func (c *Client) workspaces(ctx context.Context) ([]string, error) {
 	})
 }
 
+// ChannelMembers lists the IDs of the users in a channel.
 func (c *Client) ChannelMembers(ctx context.Context, channel string) ([]string, error) {
 	return c.channelMembers.get(ctx, channel, cacheTTL, func(ctx context.Context) (all []string, _ error) {
 		query := &slack.GetUsersInConversationParameters{ChannelID: channel, Limit: 1000}

@@ -152,6 +152,7 @@ func Announcement(record *approval.Record, freezes []string) []Message {
 	return []Message{unreadableReport(record)}
 }
 
+// CheckpointNotice draws the daily post of a checkpoint of the audit log.
 func CheckpointNotice(checkpoint string) Message {
 	const words = "🔏 Today's checkpoint of the audit log. An auditor can hold an export against it, with `mastbot audit verify --checkpoint`."
 	return PlainMessage(words, Listing(noCaption, checkpoint))

@@ -37,7 +37,8 @@ func RefusalWords(err error) string {
 		if r.State == approval.Pending {
 			break
 		}
-		words += " " + strings.ReplaceAll(stateAndMeaning(r, mentionsOf), "\n", ". ")
+		writePeople := mentionsOf // as Slack mentions, and not as plain names
+		words += " " + strings.ReplaceAll(stateAndMeaning(r, writePeople), "\n", ". ")
 		if r.State == approval.Lapsed {
 			words += " The card says why."
 		}
