@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/mastbot/mastbot/internal/text/lazy"
+	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/text/shell"
 )
 
@@ -114,23 +115,48 @@ func (c Call) ShownParts() []any {
 	for _, value := range c.Place {
 		parts = append(parts, value)
 	}
-	for _, file := range c.Files {
-		parts = append(parts, file.Name)
+	for _, name := range c.FileNames() {
+		parts = append(parts, name)
 	}
 	return parts
 }
 
-// shownPlace returns the request's place, and the names of its files, masked.
-func (r *Request) shownPlace() (place Place, files []string) {
-	for key, value := range r.Call.Place {
+// shownPlace returns the call's place, and the names of its files, masked.
+func (c Call) shownPlace(secrets mask.Mask) (place Place, files []string) {
+	for key, value := range c.Place {
 		if place == nil {
 			place = Place{}
 		}
-		masked := r.Mask.Args(Args{key: value}) // with its key, since a name can mark a value as secret
+		masked := secrets.Args(Args{key: value}) // with its key, since a name can mark a value as secret
 		place[key], _ = masked[key].(string)
 	}
-	for _, file := range r.Call.Files {
-		files = append(files, r.Mask.Text(file.Name))
+	for _, file := range c.Files {
+		files = append(files, secrets.Text(file.Name))
 	}
 	return place, files
+}
+
+// FileNames lists the names of the call's files, unmasked.
+func (c Call) FileNames() (names []string) {
+	for _, file := range c.Files {
+		names = append(names, file.Name)
+	}
+	return names
+}
+
+// Inspect masks the call's arguments, and says which of its masks are doubtful. A mask in its folder, its place or a
+// file's name always is, since a voter must be able to read where a call runs.
+func (c Call) Inspect(secrets mask.Mask) mask.Inspection {
+	inspected := secrets.Inspect(c.Args)
+	doubtIf := func(isMasked bool, part string) {
+		if isMasked {
+			inspected.Hides = true
+			inspected.Doubtful = append(inspected.Doubtful, part)
+		}
+	}
+	place, files := c.shownPlace(secrets)
+	doubtIf(c.Dir != "" && secrets.Text(c.Dir) != c.Dir, "folder")
+	doubtIf(!maps.Equal(place, c.Place), "place")
+	doubtIf(!slices.Equal(files, c.FileNames()), "files")
+	return inspected
 }

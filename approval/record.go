@@ -122,7 +122,7 @@ func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 	default:
 		record.Args = r.Mask.Args(r.Call.Args)
 		record.ProposedArgs = r.Mask.Args(r.Proposed)
-		record.Place, record.Files = r.shownPlace()
+		record.Place, record.Files = r.Call.shownPlace(r.Mask)
 	}
 	if r.Undoing != nil {
 		record.Undoes = r.Undoing.Request

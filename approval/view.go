@@ -20,10 +20,10 @@ type View struct {
 	Bytes    int  // the size of the real arguments, as JSON
 	Digest   string
 	Ending   *Ending // nil while the request is open
-	// Hides reports whether anything in Args is masked.
+	// Hides reports whether anything in Args, Dir, Place or Files is masked.
 	Hides bool
 	// Doubtful names the arguments in which a mask may hide more than a secret, so that an approver cannot tell from
-	// the masked text what the call does.
+	// the masked text what the call does. It also has "folder", "place" or "files" if that part is masked.
 	Doubtful []string
 	// Undoable is set if its card offers an Undo.
 	Undoable bool
@@ -33,7 +33,7 @@ type View struct {
 
 // View returns a masked copy of the request.
 func (r *Request) View() *View {
-	inspected := r.Mask.Inspect(r.Call.Args)
+	inspected := r.Call.Inspect(r.Mask)
 	v := &View{
 		Summary:  r.Summary,
 		Caller:   r.Call.Caller,
@@ -49,7 +49,7 @@ func (r *Request) View() *View {
 		Ending:   r.publicEnding(),
 		Undoable: r.Undoable(),
 	}
-	v.Place, v.Files = r.shownPlace()
+	v.Place, v.Files = r.Call.shownPlace(r.Mask)
 	if r.State == Pending {
 		v.Uneditable = schema.Parse(r.Schema).Unusable()
 	}

@@ -158,7 +158,9 @@ func masksIn(args approval.Args) int { return strings.Count(jsonval.Compact(args
 // since the editor has been shown only one. Nor does it if a mask may hide more than a secret, since a voter must
 // use Reveal on such a call first.
 func (tx *clickTx) editCastsVote(d draft) bool {
-	return !tx.cardIsShared() && d.Mask.Inspect(d.Args).Doubtful == nil
+	edited := tx.request.Call
+	edited.Args = d.Args
+	return !tx.cardIsShared() && edited.Inspect(d.Mask).Doubtful == nil
 }
 
 // cardIsShared reports whether the clicked card holds more than one step.

@@ -17,7 +17,8 @@ import (
 // admitVoter refuses on the ground people.Decided only someone who could otherwise vote. So that refusal still shows
 // that the person is allowed.
 
-// Revealed is a card along with the real arguments of its steps, by request.
+// Revealed is a card along with the real arguments of its steps, by request. Where each step runs is unmasked in the
+// card itself, which is for the person who asked alone.
 type Revealed struct {
 	Card *approval.Card
 	Args map[string]approval.Args
@@ -39,7 +40,9 @@ func (s *Service) Reveal(ctx context.Context, click Click, showsLastPage func(Re
 		}
 		revealed = Revealed{Card: tx.card(), Args: map[string]approval.Args{}}
 		for _, step := range revealed.Card.Steps {
-			revealed.Args[step.ID] = tx.plan.Find(step.ID).Call.Args
+			call := tx.plan.Find(step.ID).Call
+			revealed.Args[step.ID] = call.Args
+			step.Dir, step.Place, step.Files = call.Dir, call.Place, call.FileNames()
 		}
 		return s.noteReveal(ctx, tx, revealed.Card, showsLastPage(revealed))
 	})
@@ -107,7 +110,7 @@ func (s *Service) noteReveal(ctx context.Context, tx *clickTx, card *approval.Ca
 // stands. An edit empties the step's Revealed list.
 func (tx *clickTx) requireRevealed(steps approval.Plan) error {
 	for _, r := range steps {
-		if !slices.ContainsFunc(r.Revealed, tx.clicker.Matches) && r.Mask.Inspect(r.Call.Args).Doubtful != nil {
+		if !slices.ContainsFunc(r.Revealed, tx.clicker.Matches) && r.Call.Inspect(r.Mask).Doubtful != nil {
 			return &people.Refusal{Ground: people.Unrevealed}
 		}
 	}

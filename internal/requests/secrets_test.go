@@ -42,7 +42,7 @@ func TestAKnownSecretIsHiddenBesideACall(t *testing.T) {
 		opening := requests.Opening{Origin: approval.FromAgent, Conversation: "c", Secrets: known, Calls: []requests.NewCall{{Call: call}}}
 		r := d.service.Open(t.Context(), commit, time.Now(), opening)[0]
 		must(0, d.Commit(t.Context(), commit))
-		if got := d.do(r.PlanIDs(), "ben approves 1, 1 runs"); got != "succeeded" {
+		if got := d.do(r.PlanIDs(), "ben reveals 1, ben approves 1, 1 runs"); got != "succeeded" {
 			t.Fatal(got)
 		}
 		ended := d.plan(r.ID)[0]
@@ -57,6 +57,30 @@ func TestAKnownSecretIsHiddenBesideACall(t *testing.T) {
 		}
 		if ended.Digest() != call.Digest(r.Salt) {
 			t.Errorf("%s: the digest has changed", name)
+		}
+	}
+}
+
+func TestAMaskOverWhereACallRunsMustBeRevealed(t *testing.T) {
+	d := newHarness(t, policy.Config{})
+	args := approval.Args{"password": shapeless}
+	for name, call := range map[string]approval.Call{
+		"folder": {Tool: "run", Args: args, Dir: "/srv/" + shapeless},
+		"place":  {Tool: "run", Args: args, Place: approval.Place{"branch": shapeless}},
+		"files":  {Tool: "run", Args: args, Files: []approval.File{{Name: shapeless + ".sh"}}},
+	} {
+		ids := d.openCalls(call)
+		if got := d.do(ids, "ben approves 1"); !strings.HasSuffix(got, "pending") {
+			t.Errorf("with its %s masked, a blind vote leaves it %s", name, got)
+			continue
+		}
+		revealed := must(d.service.Reveal(t.Context(), d.click("ben", ids[0]), func(requests.Revealed) bool { return true }))
+		step := revealed.Card.Steps[0]
+		if where := jsonval.Compact([]any{step.Dir, step.Place, step.Files}); !strings.Contains(where, shapeless) {
+			t.Errorf("Reveal shows %s", where)
+		}
+		if got := d.do(ids, "ben approves 1"); got != "approved" {
+			t.Errorf("with its %s revealed, a vote leaves it %s", name, got)
 		}
 	}
 }
