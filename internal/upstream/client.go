@@ -162,6 +162,11 @@ func waitOrAbandon[T any](ctx context.Context, f func() (T, error)) (value T, er
 	}
 	done := make(chan reply, 1)
 	go func() {
+		defer func() { // The SDK panics on some malformed answers.
+			if cause := recover(); cause != nil {
+				done <- reply{err: fmt.Errorf("the server's answer cannot be read: %v", cause)}
+			}
+		}()
 		value, err := f()
 		done <- reply{value, err}
 	}()

@@ -64,10 +64,9 @@ func (r Result) Value() (approval.Args, error) {
 		return nil, fmt.Errorf("%w: the server's answer has the type %s, and so the call may not have finished",
 			approval.ErrOutcomeUnknown, whole.ResultType)
 	case structured != nil && (!r.Cut || texts == nil): // a cut result is given as text, if it has any
-		isRepeat := func(text string) bool { return repeats(text, structured) }
-		more := slices.DeleteFunc(texts, isRepeat)
+		more := withoutRepeats(texts, structured)
 		value["output"] = stripMedia(structured)
-		more = slices.DeleteFunc(more, isRepeat) // the note for an image's block may now be in both
+		more = withoutRepeats(more, structured) // the note for an image's block may now be in both
 		if len(more) > 0 {
 			value["text"] = strings.Join(more, "\n")
 		}
@@ -160,22 +159,22 @@ func isBase64(text string) bool {
 	return text != "" && strings.Trim(text, alphabet) == "" && !json.Valid([]byte(text))
 }
 
-// repeats reports whether a text only says again what the structured content, or a member of it, says.
-func repeats(text string, structured any) bool {
-	parsed, _, err := jsonval.Decode([]byte(text))
-	isJSON := err == nil
-	same := func(value any) bool { return value == any(text) || (isJSON && reflect.DeepEqual(parsed, value)) }
+// withoutRepeats deletes each text that only says again what the structured content, or a member of it, says.
+func withoutRepeats(texts []string, structured any) []string {
+	if len(texts) == 0 {
+		return nil
+	}
+	said := map[string]bool{jsonval.Compact(structured): true} // as compact JSON
 	for _, member := range jsonval.Children(structured) {
-		if same(member) {
-			return true
-		}
+		said[jsonval.Compact(member)] = true
 		for _, item := range jsonval.Children(member) { // a list is sent as a text for each item
-			if same(item) {
-				return true
-			}
+			said[jsonval.Compact(item)] = true
 		}
 	}
-	return same(structured)
+	return slices.DeleteFunc(texts, func(text string) bool {
+		parsed, _, err := jsonval.Decode([]byte(text))
+		return (err == nil && said[jsonval.Compact(parsed)]) || said[jsonval.Compact(text)]
+	})
 }
 
 // AsksForInput reports whether the result is a server's request for more input, and not the tool's answer.

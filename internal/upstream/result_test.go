@@ -74,3 +74,16 @@ func TestOnlyBinaryDataIsLeftOutOfAResult(t *testing.T) {
 		}
 	}
 }
+
+// This takes minutes if each text is looked for along the whole list.
+func TestALongListIsNotGivenTwice(t *testing.T) {
+	var texts, items []string
+	for i := range 40_000 {
+		items = append(items, fmt.Sprintf(`{"id":%d}`, i))
+		texts = append(texts, fmt.Sprintf(`{"type":"text","text":"{\"id\": %d}"}`, i))
+	}
+	reply := `{"content":[` + strings.Join(texts, ",") + `],"structuredContent":{"result":[` + strings.Join(items, ",") + `]}}`
+	if value, err := (Result{JSON: json.RawMessage(reply)}).Value(); err != nil || value["text"] != nil {
+		t.Errorf("its texts are kept too: %v", err)
+	}
+}

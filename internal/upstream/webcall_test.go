@@ -225,3 +225,11 @@ func TestNullsInAServersListsAreLeftOut(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAnswerOnWhichTheSDKPanicsIsAnError(t *testing.T) {
+	results := map[string]string{"resources/read": `{"contents":[],"inputRequests":{"a":null}}`}
+	library := webServer(t, Server{Resources: true}, nil, results).Library(OnBehalfOf{}, AnyServer)
+	if _, err := library.Read(t.Context(), "a:b"); err == nil {
+		t.Error("the answer was taken")
+	}
+}
