@@ -7,6 +7,7 @@
 package schema
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -27,6 +28,8 @@ type Schema struct {
 	resolved   *jsonschema.Resolved // nil exactly when unreadable is set
 	unreadable error                // why values cannot be checked against the schema
 	properties []Property
+	// withRefs is the repaired schema as JSON values, if it has a $ref. Only a $ref can make checking take exponential time.
+	withRefs jsonval.Object
 }
 
 // Parse reads a JSON Schema. It never fails. A keyword that cannot be checked is left out, and a schema of which nothing
@@ -54,6 +57,9 @@ func compile(text json.RawMessage) *Schema {
 	if json.Unmarshal(text, &root) == nil && root != nil {
 		keepCheckable(root)
 		s.root, s.resolved = resolve(root)
+		if strings.Contains(jsonval.Compact(root), `"$ref"`) {
+			s.withRefs = root
+		}
 	}
 	if s.resolved == nil {
 		s.root = namesOnly(text)
@@ -188,18 +194,19 @@ func (s *Schema) describe(node *jsonschema.Schema) (p Property, items *jsonschem
 	return p, items
 }
 
-// alternatives lists node and every schema that describes the same value, through $ref, allOf, anyOf or oneOf.
-func (s *Schema) alternatives(node *jsonschema.Schema) []*jsonschema.Schema {
-	if node == nil {
-		return nil
-	}
-	all := []*jsonschema.Schema{node}
-	for i := 0; i < len(all); i++ {
-		for _, next := range s.branches(all[i]) {
+// alternatives lists nodes and every schema that describes the same value, through $ref, allOf, anyOf or oneOf. It
+// lists each once, and leaves out nil.
+func (s *Schema) alternatives(nodes ...*jsonschema.Schema) (all []*jsonschema.Schema) {
+	add := func(found []*jsonschema.Schema) {
+		for _, next := range found {
 			if next != nil && !slices.Contains(all, next) {
 				all = append(all, next)
 			}
 		}
+	}
+	add(nodes)
+	for i := 0; i < len(all); i++ {
+		add(s.branches(all[i]))
 	}
 	return all
 }
@@ -245,24 +252,30 @@ func (s *Schema) target(ref string) *jsonschema.Schema {
 
 // SecretNames lists the keys in args, at any depth, that the schema declares as writeOnly or with the format
 // password.
-func (s *Schema) SecretNames(args jsonval.Object) []string { return s.secretNames(s.root, "", args) }
+func (s *Schema) SecretNames(args jsonval.Object) []string {
+	return s.secretNames([]*jsonschema.Schema{s.root}, "", args)
+}
 
-// secretNames is SecretNames for one value, whose schema is node. name is the key above the value, or "" at the top.
-func (s *Schema) secretNames(node *jsonschema.Schema, name string, value any) (names []string) {
-	for _, n := range s.alternatives(node) {
-		if n.WriteOnly || n.Format == "password" {
-			return []string{name}
-		}
-		for key, child := range jsonval.Children(value) {
-			switch {
-			case key == "": // an item of an array, which goes by the array's name
-				names = append(names, s.secretNames(n.Items, name, child)...)
-			case n.Properties[key] != nil:
-				names = append(names, s.secretNames(n.Properties[key], key, child)...)
-			default:
-				names = append(names, s.secretNames(n.AdditionalProperties, key, child)...)
+// secretNames is SecretNames for one value, which any of nodes may describe. name is the key above the value, or "" at
+// the top. It visits each part of the value once, however many ways through the schema lead there.
+func (s *Schema) secretNames(nodes []*jsonschema.Schema, name string, value any) (names []string) {
+	nodes = s.alternatives(nodes...)
+	if len(nodes) == 0 {
+		return nil
+	}
+	if slices.ContainsFunc(nodes, func(n *jsonschema.Schema) bool { return n.WriteOnly || n.Format == "password" }) {
+		return []string{name}
+	}
+	for key, child := range jsonval.Children(value) {
+		var below []*jsonschema.Schema
+		for _, n := range nodes {
+			if key == "" { // an item of an array, which goes by the array's name
+				below = append(below, n.Items)
+			} else {
+				below = append(below, cmp.Or(n.Properties[key], n.AdditionalProperties))
 			}
 		}
+		names = append(names, s.secretNames(below, cmp.Or(key, name), child)...)
 	}
 	return names
 }

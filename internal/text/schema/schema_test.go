@@ -140,3 +140,31 @@ func TestAProblemNamesTheArgumentAndNotWhatItsSchemaRefersTo(t *testing.T) {
 		}
 	}
 }
+
+func TestASchemaThatDoublesAtEachLevelIsRefusedQuickly(t *testing.T) {
+	chain := `"d40": {"type": "string"}`
+	for i := range 40 {
+		chain += fmt.Sprintf(`, "d%d": {"anyOf": [{"$ref": "#/$defs/d%[2]d"}, {"$ref": "#/$defs/d%[2]d"}]}`, i, i+1)
+	}
+	const branch = `{"properties": {"a": {"$ref": "#/$defs/d0"}, "pin": {"writeOnly": true}}}`
+	const recursive = `"d0": {"anyOf": [` + branch + `, ` + branch + `]}`
+	nested := func(depth int) string {
+		return strings.Repeat(`{"a": `, depth) + `{"pin": 1}` + strings.Repeat("}", depth)
+	}
+	for _, c := range []struct {
+		definitions, args string
+		refused           bool
+	}{
+		{chain, `{"a": 1}`, true},
+		{recursive, nested(30), true},
+		{recursive, nested(8), false},
+	} {
+		s := Parse([]byte(`{"properties": {"a": {"$ref": "#/$defs/d0"}}, "$defs": {` + c.definitions + `}}`))
+		if err := s.Validate(object(c.args)); (err != nil) != c.refused {
+			t.Errorf("%.40s gives %v", c.args, err)
+		}
+		if names := s.SecretNames(object(c.args)); (len(names) > 0) != strings.Contains(c.args, "pin") {
+			t.Errorf("%.40s has the secrets %v", c.args, names)
+		}
+	}
+}

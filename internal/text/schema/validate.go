@@ -61,7 +61,11 @@ func (s *Schema) Validate(args jsonval.Object) error {
 			problems[name] = "is not an argument of this tool"
 		}
 	}
-	if s.unreadable == nil {
+	switch {
+	case s.unreadable != nil:
+	case s.isTooCostly(args):
+		problems[""] = "would take too long to check against the tool's schema"
+	default:
 		s.checkValues(args, problems)
 	}
 	if len(problems) > 0 {
