@@ -155,13 +155,15 @@ func (s *scan) readVariable(a assignment, at int) int {
 	case len(s.openQuotes) > 0 || s.byteBefore(a.start) == ';': // a connection string
 		stops = " ;`" + s.sedDelimiter(a.start)
 	}
+	// In grep -E 'password=|token=', what follows the = is the rest of a pattern.
+	if s.hasAt(at, "|") && len(s.openQuotes) > 0 {
+		return at
+	}
 	end := s.unquotedEnd(at, stops)
 	value := s.text[at:end]
-	// In grep -E 'password=|token=', what follows the = is the rest of a pattern.
-	inPattern := s.hasAt(at, "|") && len(s.openQuotes) > 0
 	// In ParameterKey=DBPassword, the value is only the name of a secret.
 	namesAKey := a.secrecy == possible && s.mask.SecretKey(value) && isNameWithoutDigits(strings.ToLower(value))
-	if inPattern || namesAKey || s.isVariable(at, end) {
+	if namesAKey || s.isVariable(at, end) {
 		return at
 	}
 	if s.inSQL(a) && len(s.openQuotes) == 0 { // in SQL, only a quoted literal is sure to be a value
@@ -188,6 +190,13 @@ func (s *scan) isVariable(start, end int) bool {
 	isArgument := (s.hasAt(end, ")") || s.hasAt(end, ", ")) && s.mask.SecretKey(value) // as in login(password=old_password)
 	inSourceCode := s.reading == asSource
 	return (inSourceCode || isArgument) && len(s.openQuotes) == 0 && isNameWithoutDigits(value) && identifier().MatchString(value)
+}
+
+// beginsVariable is isVariable for the value of a setting that begins at an offset. It looks no further than the next
+// : or =, which no variable's name has, so that a line of many keys is not read again for each.
+func (s *scan) beginsVariable(at int) bool {
+	end := s.unquotedEnd(at, " ;,)}:=")
+	return !s.hasAt(end, ":") && !s.hasAt(end, "=") && s.isVariable(at, end)
 }
 
 // sedDelimiter returns the character that ends each part of a sed script, or "" if the offset is not in such a script.

@@ -84,3 +84,12 @@ func TestEveryColumnOfAnInsertIsCountedOnce(t *testing.T) {
 		`INSERT INTO t PARTITION (p0) (name, password) VALUES ('ana', '§')`,
 	)
 }
+
+// This takes minutes if each key reads the rest of the line again.
+func TestALineOfKeysIsReadOnce(t *testing.T) {
+	for _, text := range []string{strings.Repeat("password:(", 100_000), `"` + strings.Repeat("password=|", 100_000)} {
+		if got := (Mask{}).Text(text); got != text {
+			t.Errorf("%.30q shows as %.30q", text, got)
+		}
+	}
+}

@@ -25,7 +25,7 @@ func (s *scan) readSetting(a assignment, at int) int {
 		return at
 	case strings.HasSuffix(lower, "cookie"):
 		return s.readCookies(at)
-	case isStructure(rest[:min(len(rest), 200)]), s.isVariable(at, s.unquotedEnd(at, " ;,)}")):
+	case isStructure(rest[:min(len(rest), 200)]), s.beginsVariable(at):
 		return at
 	case s.inSQL(a) && !inQuotes: // in SQL, only a quoted literal is sure to be a value
 		a.secrecy = min(a.secrecy, possible)
