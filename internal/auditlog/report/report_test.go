@@ -166,6 +166,7 @@ func TestTooFewVotesAreNoApproval(t *testing.T) {
 		"requested approved:ana expired":           "voted for by ana, but not approved",
 		"requested approved:ana":                   "voted for by ana, but not approved",
 		"requested approved:ana started succeeded": "approved by ana",
+		"requested approved:ana unknown":           "voted for by ana",
 	} {
 		const noVoteEndedTheWait = 0
 		if out, _ := written(t, life("r1", noVoteEndedTheWait, events), "text"); !strings.Contains(out, want) {

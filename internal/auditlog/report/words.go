@@ -56,6 +56,8 @@ func (c *Change) Decision() string {
 	switch {
 	case c.RejectedBy != "":
 		words = "rejected by " + c.RejectedBy
+	case c.Approvers != nil && c.Waited == 0 && !c.started && c.Outcome == string(approval.Unknown):
+		words = "voted for by " + strings.Join(c.Approvers, ", ") // a rewind may have lost the other votes
 	case c.Approvers != nil && (c.Waited > 0 || c.Ran()): // only the vote that completes the approval has a wait
 		words = "approved by " + strings.Join(c.Approvers, ", ")
 	case c.Approvers != nil:
