@@ -160,18 +160,17 @@ func markersCarryMeaning(list *ast.List, source []byte) bool {
 	if !list.IsOrdered() { // Markdown begins a new list where the marker changes, so a diff is a + list beside a - list.
 		return isPlus(list) || isPlus(list.NextSibling()) || isPlus(list.PreviousSibling())
 	}
+	// A list that numbers every item 1 is still a count. One with a 0, or with a number that cannot be read, is not.
+	countsUp, allOnes := true, true
 	for item, i := list.FirstChild(), 0; item != nil; item, i = item.NextSibling(), i+1 {
 		written, _ := strconv.Atoi(strings.Trim(markerOf(item, source), " .)"))
-		// A list that numbers every item 1 is still a count. One with a 0, or with a number that cannot be read, is not.
-		isCount := written == list.Start+i || written == 1
-		if !isCount || written == 0 {
-			return true
-		}
+		countsUp = countsUp && written == list.Start+i && written != 0
+		allOnes = allOnes && written == 1
 	}
-	return false
+	return !countsUp && !allOnes
 }
 
-// markerOf is what stands before a list item's text, on its line.
+// markerOf is what stands before a list item's text on its line, after the > of any quote that the list is in.
 func markerOf(item ast.Node, source []byte) string {
 	first := item.FirstChild()
 	if first == nil || first.Lines().Len() == 0 {
@@ -179,7 +178,11 @@ func markerOf(item ast.Node, source []byte) string {
 	}
 	start := first.Lines().At(0).Start
 	lineStart := bytes.LastIndexByte(source[:start], '\n') + 1
-	return string(source[lineStart:start])
+	marker := string(source[lineStart:start])
+	if quoteEnd := strings.LastIndexByte(marker, '>'); quoteEnd >= 0 {
+		marker = strings.TrimPrefix(marker[quoteEnd+1:], " ")
+	}
+	return marker
 }
 
 // insertMarker puts a marker before a paragraph, and indents its other lines to match.
@@ -202,7 +205,8 @@ func (w *answerWriter) writeListWithMarkers(list *ast.List, in nesting) {
 		if beginsWithText {
 			insertMarker(first, markerOf(item, w.source))
 		}
-		// This keeps the list's quote and indentation. It leaves out nesting.item, which would add a second marker.
+		// This keeps the list's quote and indentation. It does not say that the blocks are in a list's item, as that
+		// would add a second marker.
 		w.writeBlocks(item, nesting{quoted: in.quoted, depth: in.depth})
 	}
 }

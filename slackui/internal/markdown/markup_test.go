@@ -25,6 +25,8 @@ func TestAnAnswerLosesNoCharacterThatCarriesMeaning(t *testing.T) {
 		"**Done.** It is *not at all* ~~slow~~, max\\_size": "Done. It is not at all slow, max_size",
 		"- replicas: 3\n+ replicas: 5":                      "- replicas: 3\n\n+ replicas: 5",
 		"404. not found\n500. broken":                       "404. not found\n\n500. broken",
+		"404. not found\n1. broken":                         "404. not found\n\n1. broken",
+		"> 404. not found\n> 500. broken":                   "404. not found\n500. broken",
 	} {
 		if got := asRead(text); got != want {
 			t.Errorf("%q shows as %q", text, got)
