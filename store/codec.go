@@ -19,7 +19,7 @@ import (
 
 // A stored value begins with one byte, the number of its format. In format 1 the rest is zstd. From format 2 on, the
 // second byte says whether the rest is compressed. So {"a":1} is stored as "\x03p" and then {"a":1}.
-// Formats 2 and 3 differ only in the fields of the JSON. Format is the one that this release writes.
+// Formats 2 and 3 differ only in the fields of the JSON. This release writes 3, which is the constant Format.
 const (
 	format1 = 1
 	format2 = 2

@@ -74,7 +74,7 @@ type sequel int
 
 const (
 	askModel sequel = iota
-	nextStep        // the agent has more endings to hear first, or another worker is to ask the model
+	nextStep        // the agent has more endings to hear first, or this worker is kept for approved calls and may not ask the model
 	endTurn         // the plan was withdrawn, or the turn stopped
 )
 
@@ -179,9 +179,9 @@ func (r *run) skipsModel() bool {
 // lease is not ended twice. The caller holds r.mu.
 func (r *run) conclude(ctx context.Context) (*work.Reschedule, error) {
 	w := r.worker
-	r.queueAnswers()
+	r.queueAnswers() // what the model wrote, for Slack
 	var next *work.Reschedule
-	plan := r.park(ctx)
+	plan := r.park(ctx) // nil if no call needs approval; its requests join r.nextCommit
 	switch {
 	case plan == nil && r.skipsModel(): // the save after the call's ending has stored everything
 		return nil, nil
@@ -191,7 +191,8 @@ func (r *run) conclude(ctx context.Context) (*work.Reschedule, error) {
 		}
 		w.conv.Turn = nil
 		next = &work.Reschedule{After: w.cfg.Retention, Committed: true}
-	case plan[0].State == approval.Pending: // A verdict wakes the conversation. In any other state, the plan goes on at once.
+	case plan[0].State == approval.Pending: // In any other state, the plan goes on at once.
+		// The job is done until a verdict makes it due again.
 		next = &work.Reschedule{Done: true, Committed: true}
 	}
 	// If messages are still waiting, the worker carries on now. One that came after the inbox was read has woken the job itself.

@@ -4,7 +4,7 @@
 // A read passes through. A mutating call becomes a request, and its connection is kept open until the request has settled
 // or the caller's hold is over. An approved call runs even if its caller has stopped waiting.
 //
-// Start with [Gateway.ServeHTTP], which relays a tool call as raw JSON and leaves the rest of the protocol to the
+// Start with [Gateway.ServeHTTP], which handles a tool call itself, and leaves the rest of the protocol to the
 // SDK. [Gateway.Run] runs the approved calls.
 package gateway
 
@@ -43,7 +43,8 @@ const readsPerCaller = 256
 
 // Config sets up a Gateway. Only URL and Mask may be left out.
 type Config struct {
-	// RunAgentsUndo runs the Undo of a call that the hosted agent made, with that agent's tool. It is given the
+	// RunAgentsUndo runs the Undo of a call that the hosted agent made, with that agent's tool. Such an Undo waits
+	// in the same queue as the gateway's calls. The function is given the
 	// lease on the Undo's job, the Undo's request, and the Attempt through which to claim and finish the call.
 	RunAgentsUndo func(context.Context, work.Lease, *approval.Request, *requests.Attempt) error
 	Policy        *policy.Policy
@@ -197,7 +198,7 @@ func isUsableVersion(inHeader, inBody string) bool {
 // gateway may have routed or admitted the call by those headers, so they must be true. Revisions before 2026-07-28 may
 // leave them out. With a nil t, only the method and the name are checked.
 func wrongHeader(to *reply, t *upstream.Tool) string {
-	mayOmitHeaders := !to.wantsResultType // the headers and resultType came with the same revision
+	mayOmitHeaders := !to.wantsResultType // these headers came with the revision that gave each result a resultType field
 	params := to.rpc.Params
 	var args json.RawMessage
 	if t != nil && t.MirrorsArguments() {

@@ -34,7 +34,8 @@ var ErrTooMany = fmt.Errorf("a person may hold %d tokens", maxPerPerson)
 // storedToken is what the store holds of a personal token.
 type storedToken struct {
 	Owner approval.Person `json:"owner"`
-	// Rewind is the store's LastRewind when the token was made. A later rewind ends the token, since it may have undone
+	// Rewind is the store's LastRewind when the token was made, a number that changes at each rewind.
+	// A later rewind ends the token, since it may have undone
 	// a revocation.
 	Rewind int64 `json:"rewind"`
 
@@ -47,7 +48,7 @@ type storedToken struct {
 }
 
 var (
-	// personalTokens holds each personal token, by its digest.
+	// personalTokens holds each personal token, by its digest, for the 90 days of PersonalLife.
 	personalTokens = work.Kind[storedToken]{Prefix: "token:", Life: PersonalLife}
 	// tokensOfPerson lists each person's tokens, by Slack ID. The value holds their keys in personalTokens, each followed
 	// by a space: "token:DIGEST1 token:DIGEST2 ".

@@ -91,9 +91,9 @@ type Process struct {
 	grew   chan struct{} // closed and replaced at each write, to wake Await
 }
 
-// Spawn starts a program with nothing in its environment but PATH, HOME and env. It is killed when the test ends.
-// The test then fails if the program raced or panicked. A failed test logs the end of its output, unless the program
-// is `mastbot audit export`, whose output is the audit log.
+// Spawn starts a program with nothing in its environment but PATH, HOME, GORACE and env. It is killed when the test ends.
+// The test then fails if the program raced or panicked. A failed test logs the end of its output, unless an argument
+// is "export", since that output is the audit log.
 func Spawn(t testing.TB, env []string, program string, args ...string) *Process {
 	t.Helper()
 	p := &Process{t: t, cmd: exec.Command(program, args...), exited: make(chan struct{}), grew: make(chan struct{})}

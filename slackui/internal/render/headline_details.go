@@ -16,7 +16,8 @@ import (
 	"github.com/mastbot/mastbot/internal/text/shell"
 )
 
-// A call's title begins with the tool and the target, as in "scale web". This file writes the details that follow, as in
+// A call's title, or headline, begins with the tool and what it acts on, as in "scale web". That target is guessed from the
+// names of the arguments. This file writes the details that follow, as in
 // " cwd=/srv: ls -l". detailsOf ranks the arguments by how much they tell, and fitDetails shares out the room.
 
 // rank is the order in which arguments get room in a title.

@@ -206,6 +206,7 @@ func outputFacts(exitStatus, privateBytes *int) []slack.Block {
 }
 
 // BriefReport is [ThreadReport] for a thread outside the card's channel: the state, who decided, and a link.
+// It is only for a record whose request is stored, so never for a denial or a dry run.
 func BriefReport(record *approval.Record, r *approval.View, link string) Message {
 	if record.Event == approval.EventLateResult {
 		return PlainMessage(lateResultWords(record) + " " + link)
@@ -254,7 +255,7 @@ func planEndedText(card *approval.Card) string {
 // PlanReply is the one audit reply under a shared card. Every step must have ended. records holds the number of
 // each step's last record, by request ID.
 func PlanReply(card *approval.Card, records map[string]int64) Message {
-	if showsStepsAsLines(card) {
+	if showsStepsAsLines(card) { // It has more than eight.
 		return Message{Text: planEndedText(card), Blocks: bulkReply(card, records)}
 	}
 	const maxChars = 7000
