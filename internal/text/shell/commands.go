@@ -57,9 +57,11 @@ func (r *reader) judgeByTable(words []word, input *word) Judgement {
 		r.Commands = append(r.Commands, textsOf(words))
 		// Codex may call its own tool apply_patch through its shell, with the patch as a here-document.
 		isPatch := name == "apply_patch" && len(words) == 1 && input != nil && !input.varies
-		if isPatch && !r.inSettings { // after a cd into the settings, the patch's paths would not show that it changes them
-			const unknownFolder = ""
-			return ReadCall(name, map[string]any{"command": input.text}, unknownFolder, nil).Worse(found)
+		if isPatch && !r.folders.inSettings {
+			for _, dir := range r.folders.paths {
+				found = ReadCall(name, map[string]any{"command": input.text}, dir, nil).Worse(found)
+			}
+			return found
 		}
 		return newJudgement(Unknown, words[0].text)
 	}
@@ -72,6 +74,9 @@ func (r *reader) judgeByTable(words []word, input *word) Judgement {
 	}
 	in := program.parseArgs(arguments, input)
 	r.notePlace(program, in)
+	if program == lookUp("cd") && len(in.operands) > 0 { // pushd has the same entry
+		r.folders.moveTo(in.words[in.operands[0]].text)
+	}
 	ofProgram, matched := program.judge(name, in) // matched is nil unless one of the program's rules surely matches
 	found = ofProgram.Worse(found)
 	for _, o := range in.options { // an option may set a variable for the command that the program runs
@@ -143,9 +148,7 @@ func (r *reader) judgeFiles(words []word, effect Effect) (found Judgement) {
 		switch {
 		case effect == Read:
 			found = found.Worse(OfReading(text))
-			movesFolder := lookUp(texts[0]) == lookUp("cd") // pushd has the same entry
-			r.inSettings = r.inSettings || (movesFolder && isPathOf("{settings}", text))
-		case effect == Local && (r.inSettings || isPathOf("{settings}", text)):
+		case effect == Local && r.folders.mayChangeSettings(text):
 			return newJudgement(Unknown, text)
 		}
 	}

@@ -84,7 +84,12 @@ func (r Reading) MayRewrite(path string) bool {
 // ReadScript reads a script, and never runs it. teamCommands may be nil. With an error, the effect is at least Unknown,
 // and the folder counts as overridden.
 func ReadScript(script string, teamCommands TeamCommands) (Reading, error) {
-	r := reader{teamCommands: teamCommands}
+	return readScriptIn("", script, teamCommands)
+}
+
+// readScriptIn is ReadScript for a script that starts in dir, which is "" if it is not known.
+func readScriptIn(dir, script string, teamCommands TeamCommands) (Reading, error) {
+	r := reader{teamCommands: teamCommands, folders: startIn(dir)}
 	r.Judgement = r.judgeScript(script)
 	if r.err != nil {
 		return Reading{Judgement: r.Worse(newJudgement(Unknown)), Sets: []string{"folder"}}, r.err
@@ -100,9 +105,7 @@ type reader struct {
 	judgedBytes  int // the size of the commands that have been read so far
 	// ranUnknown is set once a command has run that could have switched to another cluster or account.
 	ranUnknown bool
-	// inSettings is set once the script has moved into a folder of a coding agent's settings, such as .claude. A change
-	// there could turn the agent's hook off.
-	inSettings bool
+	folders    folders
 	err        error
 }
 
@@ -180,6 +183,7 @@ func (r *reader) takeLeadingCd(script string, file *syntax.File) syntax.Node {
 		return nil
 	}
 	r.Folder = readWord(script, call.Args[1]).text
+	r.folders = startIn(resolvePath(r.folders.latest(), r.Folder)) // nothing after the && runs unless the cd works
 	r.Commands = append(r.Commands, []string{"cd", r.Folder})
 	return first
 }
@@ -285,7 +289,7 @@ func (r *reader) judgeRedirect(redirect *syntax.Redirect, target word) Judgement
 	}
 	r.written = append(r.written, target.text)
 	found := judgePathByEntry(writtenFileEntry, target.text)
-	if r.inSettings && found.Effect == Local {
+	if found.Effect == Local && r.folders.mayChangeSettings(target.text) {
 		found.Effect = Unknown
 	}
 	return found

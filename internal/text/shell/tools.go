@@ -46,14 +46,11 @@ func ReadCall(tool string, args map[string]any, dir string, teamCommands TeamCom
 	found := newJudgement(Unknown, tool)
 	switch {
 	case slices.Contains(shellTools, tool) && command != "":
-		reading, _ := ReadScript(command, teamCommands) // with an error, the reading is at least Unknown
 		// Gemini CLI starts the script in dir_path, and a cd at its start goes on from there.
-		if folder, _ := args["dir_path"].(string); folder != "" {
+		folder, _ := args["dir_path"].(string)
+		reading, _ := readScriptIn(resolvePath(dir, folder), command, teamCommands) // an error makes it at least Unknown
+		if folder != "" {
 			reading.Folder = resolvePath(folder, reading.Folder)
-		}
-		// A change inside the folder of a coding agent's settings could turn its hook off.
-		if reading.Effect == Local && matchesWhole("{settings}", resolvePath(dir, reading.Folder)) {
-			reading.Judgement = newJudgement(Unknown, dir)
 		}
 		return reading
 	case slices.Contains(sessionTools, tool):

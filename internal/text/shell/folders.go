@@ -1,0 +1,44 @@
+package shell
+
+import (
+	"slices"
+	"strings"
+)
+
+// This file follows a script from folder to folder, to tell whether it changes a coding agent's settings. Such a change
+// could turn the agent's hook off, so it is never Local.
+
+// maxFolders is how many of a script's latest folders are remembered.
+const maxFolders = 8
+
+// folders is where a script may be working. A cd may fail, or last only as long as a subshell. So the folders that the
+// script has moved out of still count.
+type folders struct {
+	paths      []string // the latest is last, and there is always one
+	inSettings bool     // one of them, even a forgotten one, is a folder of settings, such as .claude
+}
+
+// startIn returns the folders of a script that is certain to be in dir. dir is "" if it is not known.
+func startIn(dir string) folders {
+	return folders{paths: []string{dir}, inSettings: isPathOf("{settings}", dir)}
+}
+
+// latest returns the folder that the script is in if every cd has lasted.
+func (f *folders) latest() string { return f.paths[len(f.paths)-1] }
+
+// moveTo records a cd.
+func (f *folders) moveTo(target string) {
+	f.inSettings = f.mayChangeSettings(target)
+	f.paths = append(f.paths, resolvePath(f.latest(), target))
+	f.paths = f.paths[max(0, len(f.paths)-maxFolders):]
+}
+
+// mayChangeSettings reports whether a command that changes files, and is given this word, may change the settings.
+func (f *folders) mayChangeSettings(word string) bool {
+	if f.inSettings || isPathOf("{settings}", word) {
+		return true
+	}
+	mayBeProse := strings.ContainsAny(word, " \n") // such as a commit's message
+	leadsThere := func(dir string) bool { return dir != "" && matchesWhole("{settings}", resolvePath(dir, word)) }
+	return !mayBeProse && slices.ContainsFunc(f.paths, leadsThere)
+}
