@@ -11,7 +11,6 @@ import (
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/agent/tree"
 	"github.com/mastbot/mastbot/internal/requests/calls"
-	"github.com/mastbot/mastbot/internal/text/jsonval"
 	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/text/schema"
 )
@@ -69,12 +68,10 @@ func (g *writeGate) decide(ctx agent.Context, t tool.Tool, args map[string]any) 
 	judgement := calls.Judge(argsErr, ruling, string(g.onMutation(ruling)))
 	p.Decision = judgement.Decision
 	p.Reason = judgement.Reason
-	// afterModel leaves a reason here if the other calls in the model's reply keep this one from running. A call that
-	// is refused anyway keeps its own reason.
-	notRunReason, _ := ctx.State().Get(notRunKeyPrefix + ctx.FunctionCallID())
-	if notRunReason != nil && p.Decision != DecisionInvalid && p.Decision != DecisionDenied {
+	isRefusedAnyway := p.Decision == DecisionInvalid || p.Decision == DecisionDenied // it then keeps its own reason
+	if reason := whyNotRun(ctx); reason != "" && !isRefusedAnyway {
 		p.Decision = DecisionNotRun
-		p.Reason = jsonval.StringOrJSON(notRunReason)
+		p.Reason = reason
 	}
 	return p
 }

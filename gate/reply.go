@@ -54,11 +54,11 @@ func (g *writeGate) afterModel(ctx agent.Context, resp *model.LLMResponse, _ err
 	}
 	parts, calls := sanitizeParts(resp.Content.Parts)
 	anyParks, err := g.markCallsNotToRun(ctx, calls)
+	if err == nil && anyParks {
+		err = g.postponeHandOffs(ctx, calls)
+	}
 	if err != nil {
 		return nil, err
-	}
-	if anyParks {
-		parts = g.withoutHandOffs(ctx, parts)
 	}
 	resp.Content = &genai.Content{Role: resp.Content.Role, Parts: parts}
 	return nil, nil
@@ -136,23 +136,27 @@ func (g *writeGate) rulingOn(ctx agent.Context, call *genai.FunctionCall) approv
 	return g.judge(approval.Call{Origin: approval.FromAgent, Agent: ctx.AgentName(), Server: server, Tool: call.Name, Args: args})
 }
 
-// withoutHandOffs drops the calls that pass control to another agent. If a reply has one of those beside a parked
-// call, ADK loses the parked call.
-func (g *writeGate) withoutHandOffs(ctx agent.Context, parts []*genai.Part) []*genai.Part {
-	// Gemini signs a reply's first call, and wants that back. So a dropped call's signature moves to the next call.
-	var signature []byte // of the call just before, if that was dropped
-	return slices.DeleteFunc(parts, func(part *genai.Part) bool {
-		if part == nil || part.FunctionCall == nil {
-			return false
+// postponeHandOffs keeps the calls that pass control to another agent from running. If a reply has one of those beside
+// a parked call, ADK loses the parked call. ADK acts on some by their name, before any callback, so each is renamed.
+// onToolError then gives the model the reason.
+func (g *writeGate) postponeHandOffs(ctx agent.Context, calls []*genai.FunctionCall) error {
+	const reason = "your reply also has a call that needs approval. Hand over again afterwards."
+	for _, call := range calls {
+		if !g.passesControl(ctx, call) {
+			continue
 		}
-		if part.ThoughtSignature == nil {
-			part.ThoughtSignature = signature
+		call.Name = "postponed_" + call.Name
+		if err := ctx.State().Set(notRunKeyPrefix+call.ID, reason); err != nil {
+			return err
 		}
-		drop := g.passesControl(ctx, part.FunctionCall)
-		signature = nil
-		if drop {
-			signature = part.ThoughtSignature
-		}
-		return drop
-	})
+	}
+	return nil
+}
+
+// whyNotRun returns the reason that afterModel left if the other calls in the model's reply keep the current one from
+// running, and otherwise "".
+func whyNotRun(ctx agent.Context) string {
+	stored, _ := ctx.State().Get(notRunKeyPrefix + ctx.FunctionCallID())
+	reason, _ := stored.(string)
+	return reason
 }

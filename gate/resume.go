@@ -33,13 +33,20 @@ func (g *writeGate) resume(ctx agent.Context, t tool.Tool, args map[string]any) 
 }
 
 // onToolError ends a parked call whose tool no longer exists. ADK reports such a call as an error, with a stand-in for
-// the tool that cannot be run, and does not call beforeTool. Any other error is left as it is.
+// the tool that cannot be run, and does not call beforeTool. It also answers a hand-off that afterModel renamed. Any other
+// error is left as it is.
 func (g *writeGate) onToolError(ctx agent.Context, t tool.Tool, args map[string]any, _ error) (map[string]any, error) {
 	_, toolExists := t.(tree.Runnable)
-	if toolExists || ctx.ToolConfirmation() == nil {
+	switch {
+	case toolExists:
 		return nil, nil
+	case ctx.ToolConfirmation() != nil:
+		return g.resume(ctx, t, args)
+	case whyNotRun(ctx) != "":
+		judgement := calls.Judgement{Decision: DecisionNotRun, Reason: whyNotRun(ctx)}
+		return judgement.Report(approval.Call{Tool: t.Name(), Args: args}), nil
 	}
-	return g.resume(ctx, t, args)
+	return nil, nil
 }
 
 // runOnce acts on a verdict, and runs the tool if the verdict, policy and the Ledger all allow it. A verdict

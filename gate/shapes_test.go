@@ -2,6 +2,7 @@ package gate_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"iter"
 	"strings"
@@ -126,14 +127,17 @@ func TestSubAgentsParkAndResume(t *testing.T) {
 	}
 }
 
-func TestAHandOffBesideAMutationIsDropped(t *testing.T) {
+func TestAHandOffBesideAMutationIsPutOffAndTheModelIsTold(t *testing.T) {
 	for mode, handOff := range map[llmagent.Mode]*genai.Part{llmagent.ModeChat: transfer, llmagent.ModeTask: call("helper", args{"request": "go"})} {
 		s := newStage(t)
 		signed := &genai.Part{FunctionCall: handOff.FunctionCall, ThoughtSignature: []byte("signature")}
 		helper := s.agent(llmagent.Config{Name: "helper", Mode: mode}, call("scale", args{"replicas": 99}))
 		parked := s.use(s.agent(llmagent.Config{SubAgents: []agent.Agent{helper}}, signed, scale12), must(gate.Plugins(config()))...).ask()
-		if parts := s.session().Events().At(1).Content.Parts; len(parked) != 1 || len(parts) != 1 || string(parts[0].ThoughtSignature) != "signature" {
+		if parts := s.session().Events().At(1).Content.Parts; len(parked) != 1 || string(parts[0].ThoughtSignature) != "signature" {
 			t.Fatalf("%s: %d parked, from %d calls", mode, len(parked), len(parts))
+		}
+		if heard := string(must(json.Marshal(s.session().Events().At(2).Content))); !strings.Contains(heard, "Hand over again afterwards") {
+			t.Errorf("%s: the model heard %s", mode, heard)
 		}
 		s.answer(parked[0], approve)
 		s.ran("scale(replicas=12)")

@@ -73,15 +73,20 @@ func TestAResultIsCutToItsLimitsAndSaysSo(t *testing.T) {
 }
 
 func TestACutLeavesNoPartOfASecret(t *testing.T) {
-	const secret = "Zx9Qw7!Lm2Pk4-Hs5/Tb8Vn3"
+	t.Run("among words", func(t *testing.T) { cutAtEachPlace(t, "Zx9Qw7!Lm2Pk4-Hs5/Tb8Vn3", " ") })
+	t.Run("of several words, among lines", func(t *testing.T) { cutAtEachPlace(t, `Zx9 Qw7 "m2 Pk4 Hs5 Tb8 Vn3`, "\n") })
+}
+
+// cutAtEachPlace checks that only whole copies of a secret are kept of a text that repeats it.
+func cutAtEachPlace(t *testing.T, secret, between string) {
 	// Each shift moves the cut to another place in the secret.
 	for shift := 0; shift < len(secret); shift += 8 {
-		output := strings.Repeat(" ", shift) + strings.Repeat(secret+" ", MaxResultBytes/len(secret))
+		output := strings.Repeat(" ", shift) + strings.Repeat(secret+between, MaxResultBytes/len(secret))
 		for what, kept := range map[string]string{
 			"result": Outcome(approval.Args{"output": output}, nil).Result["output"].(string),
 			"error":  Outcome(nil, errors.New(output)).Reason,
 		} {
-			if rest := strings.Trim(strings.ReplaceAll(kept, secret, ""), " …"); rest != "" || len(kept) < MaxErrorLength/2 {
+			if rest := strings.Trim(strings.ReplaceAll(kept, secret, ""), " \n…"); rest != "" || len(kept) < MaxErrorLength/2 {
 				t.Errorf("the %s keeps %d bytes, and ends in %q", what, len(kept), rest)
 			}
 		}

@@ -60,18 +60,21 @@ func ClipError(text string) string {
 	if clipped == text {
 		return text
 	}
-	return withoutLastWord(strings.TrimSuffix(clipped, "…")) + "…"
+	return withoutLooseEnd(strings.TrimSuffix(clipped, "…")) + "…"
 }
 
-// withoutLastWord takes the last word off a text that has been cut. That word may be the start of a secret, which
-// masking would not recognise. A word of over 1 KiB stays, so that a text without breaks is not lost whole.
-func withoutLastWord(text string) string {
-	const longestWord = 1024
-	start := strings.LastIndexAny(text, " \t\r\n\"") + 1
-	if len(text)-start > longestWord {
-		return text
+// withoutLooseEnd takes the last line off a text that has been cut. That line may end in the start of a secret, which
+// masking would not recognise. If the line is over 1 KiB, only its last word goes. A word that long stays, so that a text
+// without breaks is not lost whole.
+func withoutLooseEnd(text string) string {
+	const mostDropped = 1024
+	for _, breaks := range []string{"\n", " \t\r\""} {
+		start := strings.LastIndexAny(text, breaks) + 1
+		if len(text)-start <= mostDropped {
+			return text[:start]
+		}
 	}
-	return text[:start]
+	return text
 }
 
 func isTimeout(err error) bool {
@@ -157,7 +160,7 @@ func trim(value any, budget *int) any {
 		size := len(jsonval.Compact(v))
 		for size > *budget && v != "" {
 			keep := len(v) * max(*budget, 0) / (size + 1)
-			v = withoutLastWord(strings.ToValidUTF8(v[:keep], "")) // ToValidUTF8 drops a character that was cut in two
+			v = withoutLooseEnd(strings.ToValidUTF8(v[:keep], "")) // ToValidUTF8 drops a character that was cut in two
 			size = len(jsonval.Compact(v))
 		}
 		value = v
