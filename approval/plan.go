@@ -54,7 +54,7 @@ func (p Plan) Version(card string) int {
 	steps := p.OnCard(card)
 	version := 1 + len(steps.In(Rejected))
 	last := steps[len(steps)-1]
-	for _, r := range p[:last.Position()+1] {
+	for _, r := range p[:last.IndexInPlan()+1] {
 		version += r.Revision - 1 // an unedited step has Revision 1
 	}
 	return version
@@ -82,11 +82,11 @@ func (p Plan) Card(id string) *Card {
 		card.Steps = append(card.Steps, r.View())
 		storeVersions = append(storeVersions, r.Version)
 		isRepeated := func(earlier *Request) bool { return earlier.State != Rejected && isSameCall(earlier.Call, r.Call) }
-		if i := slices.IndexFunc(p[:r.Position()], isRepeated); i >= 0 {
+		if i := slices.IndexFunc(p[:r.IndexInPlan()], isRepeated); i >= 0 {
 			card.Repeats[r.ID] = i
 		}
 	}
-	for _, r := range p[:card.Steps[0].Position()] {
+	for _, r := range p[:card.Steps[0].IndexInPlan()] {
 		if r.Proposed != nil { // only an edited step keeps the arguments as proposed
 			card.EarlierEdits = append(card.EarlierEdits, r.View())
 		}

@@ -144,9 +144,9 @@ func (r *Request) addCardFacts(record *Record) {
 	}
 	record.Needs = r.Terms.Needs()
 	if len(r.Steps) > 1 {
-		record.Step = r.Position() + 1
+		record.Step = r.IndexInPlan() + 1
 	}
-	if r.Position() > 0 && r.Card() != r.ID { // a shared card has the ID of the first request on it
+	if r.IndexInPlan() > 0 && r.Card() != r.ID { // a shared card has the ID of the first request on it
 		record.Card = r.Card()
 	}
 }
@@ -176,7 +176,7 @@ func (r *Request) EndRecord() Record {
 	if len(e.By) > 0 {
 		record.Actor = e.By[len(e.By)-1] // the last to approve it, or whoever rejected or withdrew it
 	}
-	if e.State.Started() {
+	if e.State.MayHaveRun() {
 		record.Approvers = e.By
 	}
 	return record

@@ -158,13 +158,13 @@ type Step struct {
 // HasCard reports whether the request is shown in Slack. One that policy applies or denies is not.
 func (r *Summary) HasCard() bool { return r.Terms.Channel != "" }
 
-// Position is the request's index in its plan.
-func (r *Summary) Position() int {
+// IndexInPlan is the request's index in its plan.
+func (r *Summary) IndexInPlan() int {
 	return slices.IndexFunc(r.Steps, func(s Step) bool { return s.Request == r.ID })
 }
 
 // Card returns the ID of the request's card. Several steps can share a card, which then has the ID of the first.
-func (r *Summary) Card() string { return r.Steps[r.Position()].Card }
+func (r *Summary) Card() string { return r.Steps[r.IndexInPlan()].Card }
 
 // PlanIDs lists the requests of its plan, in order.
 func (r *Summary) PlanIDs() []string {

@@ -38,8 +38,8 @@ func (s State) Ended() bool {
 	return slices.Contains([]State{Succeeded, Failed, Unknown, Unreported, Rejected, Expired, Withdrawn, Lapsed}, s)
 }
 
-// Started reports whether the tool may have been called.
-func (s State) Started() bool {
+// MayHaveRun reports whether the tool may have been called.
+func (s State) MayHaveRun() bool {
 	return slices.Contains([]State{Running, Succeeded, Failed, Unknown, Unreported}, s)
 }
 

@@ -97,7 +97,7 @@ func (c *chaos) auditAfterTheRun(records []approval.Record, endings map[string]a
 			openUndo[name] = r.Request
 		case r.Event == approval.EventApproved:
 			approvedUndos[name] = true
-		case approval.State(r.Event).Ended() && !approval.State(r.Event).Started():
+		case approval.State(r.Event).Ended() && !approval.State(r.Event).MayHaveRun():
 			delete(openUndo, name)
 		}
 	}

@@ -21,7 +21,7 @@ func TestAPlanRunsInOrderHoweverItIsApproved(t *testing.T) {
 	a, b, c := w.Card(1), w.Card(2), w.Card(3)
 	contains(t, b.String(), "name: b", "Step 2 of 3")
 	w.Click(ana, c, "Approve")
-	w.Shows(c, "*approved*", "waits for the steps before")
+	w.Shows(c, "*approved*", "runs after the steps before")
 	w.Click(ana, a, "Approve")
 	w.Shows(a, "*succeeded*")
 	w.Ran("step(name=a)")

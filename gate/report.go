@@ -26,7 +26,7 @@ func answerWithEnding(ctx agent.Context, t tool.Tool, proposed map[string]any, e
 	if e == nil {
 		return nil, nil
 	}
-	if e.Edited != nil && e.State.Started() {
+	if e.Edited != nil && e.State.MayHaveRun() {
 		edit := AppliedEdit{
 			Tool:         t.Name(),
 			Approver:     e.Editor.String(),

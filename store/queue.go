@@ -29,7 +29,7 @@ func (s *Store) LeaseLength() time.Duration { return s.lease }
 
 // Take implements queue.Source. It leases up to d.Limit jobs that are due, and returns how long it is until
 // the next is due. For an empty queue, that is given as one second. With d.OnlyDecided it takes only the jobs that have
-// verdictHeadStart, and marks their leases Reserved: they are for the workers that are kept free for approved calls.
+// verdictHeadStart, and marks their leases OnlyApprovedCalls: they are for the workers that are kept free for approved calls.
 func (s *Store) Take(ctx context.Context, d work.Demand) ([]work.Lease, time.Duration, error) {
 	keys := queueKeys(d.Queue)
 	token := work.NewToken()     // tells these leases from any other on the same jobs
@@ -61,7 +61,7 @@ func (s *Store) Take(ctx context.Context, d work.Demand) ([]work.Lease, time.Dur
 	var leases []work.Lease
 	for pair := range slices.Chunk(items[1:], 2) {
 		failures, _ := strconv.Atoi(pair[1])
-		leases = append(leases, work.Lease{Queue: d.Queue, Job: pair[0], Token: token, Failures: failures, Reserved: d.OnlyDecided})
+		leases = append(leases, work.Lease{Queue: d.Queue, Job: pair[0], Token: token, Failures: failures, OnlyApprovedCalls: d.OnlyDecided})
 	}
 	next, err := strconv.ParseInt(items[0], 10, 64)
 	if next < 0 {

@@ -143,7 +143,7 @@ func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Ma
 		Result:         e.Result,
 		ExitStatus:     e.ExitStatus,
 	}
-	if e.State.Started() && a.service.isPrivate(r) {
+	if e.State.MayHaveRun() && a.service.isPrivate(r) {
 		ending.PrivateBytes = new(e.OutputBytes()) // everyone else is shown only this size
 	}
 	a.changeNow(commit).end(r, ending)
@@ -160,7 +160,7 @@ func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Ma
 		}
 		return work.ErrStale
 	}
-	if err == nil && e.State.Started() {
+	if err == nil && e.State.MayHaveRun() {
 		if err := a.service.schedulePreviewsAfter(retryCtx, r); err != nil {
 			a.service.cfg.Log.WarnContext(ctx, "cannot look for the cards that a call has outdated", "request", r.ID, "error", err)
 		}

@@ -93,7 +93,7 @@ func (c Change) end(r *approval.Request, e approval.Ending) {
 		e.State = approval.Unreported
 	}
 	c.move(r, e.State)
-	if e.State.Started() {
+	if e.State.MayHaveRun() {
 		e.By = r.Voters()
 		e.Note = r.Notes()
 	}
@@ -112,7 +112,7 @@ func appliedForHook(r *approval.Request) bool {
 func (c Change) recordEnding(r *approval.Request, e approval.Ending) {
 	r.Ended = c.now
 	hasPostcheck := r.CheckWithin > 0
-	if e.State.Started() && hasPostcheck {
+	if e.State.MayHaveRun() && hasPostcheck {
 		e.Postcheck = &approval.Postcheck{Deadline: c.now.Add(r.CheckWithin)}
 	}
 	if e.State != approval.Succeeded {
@@ -120,7 +120,7 @@ func (c Change) recordEnding(r *approval.Request, e approval.Ending) {
 	}
 	r.Ending = &e
 	record := r.EndRecord()
-	if !e.State.Started() && len(e.By) > 0 { // a person has just rejected or withdrawn it
+	if !e.State.MayHaveRun() && len(e.By) > 0 { // a person has just rejected or withdrawn it
 		record.Via, record.Unchecked = c.via, c.slackNotAsked
 	}
 	if e.State == approval.Rejected {

@@ -187,7 +187,7 @@ func (s *Service) currentTerms(lead *approval.Request, steps approval.Plan) (_ a
 		}
 		own, denial := s.cfg.Policy.Terms(r.Call)
 		if denial != nil {
-			return lead.Terms, fmt.Sprintf("Policy now denies step %d: %v", r.Position()+1, denial)
+			return lead.Terms, fmt.Sprintf("Policy now denies step %d: %v", r.IndexInPlan()+1, denial)
 		} else if !sameTerms(own, terms) {
 			return lead.Terms, "Policy now gives its steps different terms."
 		}

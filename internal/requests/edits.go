@@ -290,7 +290,7 @@ func (tx *clickTx) revise(call approval.Call, d draft) {
 		r.Deadline = deadline
 	}
 	// The edit also raises the version of every later card. Saving their steps has those cards drawn again.
-	for _, later := range tx.plan[r.Position()+1:].In(approval.Pending) {
+	for _, later := range tx.plan[r.IndexInPlan()+1:].In(approval.Pending) {
 		tx.change.save(later)
 	}
 }

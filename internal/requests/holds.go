@@ -131,7 +131,7 @@ func (h *Hold) storeEnd(ctx context.Context, request string, collected approval.
 		// Each call that ran is remembered for a while, so that the same call is known as a repeat.
 		ran := map[string]*approval.Request{} // by the call's digest, salted with the caller's name
 		for _, r := range collected {
-			if r.State.Started() {
+			if r.State.MayHaveRun() {
 				ran[r.Call.Digest(h.caller)] = r
 			}
 		}

@@ -86,7 +86,7 @@ func (s *Service) pinChangedReason(r *approval.Request, current *approval.Previe
 
 func diffChangedReason(r *approval.Request) string {
 	return fmt.Sprintf("Things changed since the card was made: what step %d (%s) would replace is no longer what the card showed.",
-		r.Position()+1, r.Call.Tool)
+		r.IndexInPlan()+1, r.Call.Tool)
 }
 
 // previewTexts is textsIn for the arguments of a call's preview. Those strings name what the preview reads, such as

@@ -16,7 +16,7 @@ func (c Change) LapseFollowers(plan approval.Plan) {
 		if !r.State.Stoppable() {
 			continue
 		}
-		for i, earlier := range plan[:r.Position()] {
+		for i, earlier := range plan[:r.IndexInPlan()] {
 			if what := whyEarlierStepBlocks(plan, earlier, r); what != "" {
 				c.lapse(r, fmt.Sprintf("Step %d (%s) %s.", i+1, earlier.Call.Tool, what))
 				break

@@ -200,7 +200,7 @@ func (recent *recentRequests) open() []*recentEntry {
 
 // inDoubt reports whether the call may have run without its caller knowing so.
 func (e *recentEntry) inDoubt() bool {
-	return e.State == approval.Unknown || (e.Owed && e.State.Started())
+	return e.State == approval.Unknown || (e.Owed && e.State.MayHaveRun())
 }
 
 // justRejected reports whether the request was rejected so lately that its call is still blocked.

@@ -29,7 +29,7 @@ var ErrNotReady = errors.New("the request is not ready to run")
 func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, now time.Time) (*Attempt, error) {
 	r := plan.Find(id)
 	localNow := time.Now() // The Attempt tells the store's time later by how far this clock has moved since.
-	earlierSteps := plan[:r.Position()]
+	earlierSteps := plan[:r.IndexInPlan()]
 	if r.State != approval.Approved || earlierSteps.Unsettled() != nil {
 		return nil, ErrNotReady
 	}

@@ -35,7 +35,7 @@ func (recent *recentRequests) toJoin(digest string, now time.Time, own *Hold) (s
 		// Only the caller's latest outcome is replayed. After any other call, the same one may be meant anew, as in
 		// scaling to 2, to 3 and to 2 again.
 		isLatest := e.firstStepID() == recent.Entries[len(recent.Entries)-1].firstStepID()
-		canReplay := isLatest && e.Owed && e.State.Started() && now.Sub(e.Ended) < replayFor
+		canReplay := isLatest && e.Owed && e.State.MayHaveRun() && now.Sub(e.Ended) < replayFor
 		// A lone call has no FirstStepID. Its Digests are those of the call as it was asked for, and as it was edited.
 		isSame := e.PlanDigest == digest || (e.FirstStepID == "" && slices.Contains(e.Digests, digest))
 		canJoin := isSame && (!e.State.Ended() || canReplay)

@@ -148,7 +148,7 @@ func (s *Service) admitUndo(ctx context.Context, tx *clickTx) error {
 
 // wasClaimed reports whether a request got its claim. One that ended unknown with no claim counts, since Redis may
 // have lost that.
-func wasClaimed(r *approval.Request) bool { return r.Claim != nil || r.State.Started() }
+func wasClaimed(r *approval.Request) bool { return r.Claim != nil || r.State.MayHaveRun() }
 
 // undoHasStarted reports whether an Undo of r has been claimed. It reads the Undo's own request, since r.LatestUndo
 // tells of a claim only once the Undo has ended.

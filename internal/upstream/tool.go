@@ -157,7 +157,7 @@ func (t *Tool) send(ctx context.Context, c *client, session *connection, in Inpu
 	switch {
 	case seen.result != nil:
 		seen.result.JSON = c.withoutAccessTokens(seen.result.JSON)
-		seen.result.HasResultType = HasResultTypes(session.InitializeResult().ProtocolVersion)
+		seen.result.HasResultType = IsRevision2026OrLater(session.InitializeResult().ProtocolVersion)
 		return *seen.result, nil
 	case refusal != "" && seen.sessionLost():
 		return Result{}, errSessionLost
@@ -191,9 +191,9 @@ func (c *client) errorFromReply(reply *jsonrpc.Error) error {
 	return errors.New(words)
 }
 
-// HasResultTypes reports whether a revision of MCP wants a resultType in each result. A revision's name is a date, so
-// later ones compare as greater.
-func HasResultTypes(revision string) bool { return revision >= "2026-07-28" }
+// IsRevision2026OrLater reports whether a revision of MCP is 2026-07-28 or later. Those want a resultType in each result,
+// and more headers with each call. A revision's name is a date, so later ones compare as greater.
+func IsRevision2026OrLater(revision string) bool { return revision >= "2026-07-28" }
 
 // isServerReply reports whether an error from the SDK is sure to be the server's own reply. The SDK itself
 // uses the codes from -32000 to -32005 for timeouts and lost connections.

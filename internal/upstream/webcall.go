@@ -34,7 +34,7 @@ type webCall struct {
 	session *connection
 	id      int64       // the JSON-RPC ID of the call
 	limit   int         // how many bytes of the result to keep
-	seen    observation // the HTTP status of the POST, and the reply once it has come
+	seen    observation // whether the POST was sent, its HTTP status, and the reply once it has come
 	stream  eventStream // remembers where to resume
 }
 
@@ -56,7 +56,7 @@ func (c *client) callOverHTTP(ctx context.Context, session *connection, t *Tool,
 	call := &webCall{client: c, session: session, id: firstCallID + lastCallID.Add(1), limit: limit}
 	header := call.header()
 	params := callParams{Name: t.Spec.Name, Input: in}
-	if version := session.InitializeResult().ProtocolVersion; HasResultTypes(version) {
+	if version := session.InitializeResult().ProtocolVersion; IsRevision2026OrLater(version) {
 		// From revision 2026-07-28 of MCP on, a call repeats its method, its tool and some arguments in headers. It also
 		// carries the client's details.
 		maps.Copy(header, t.Headers(t.Spec.Name, in.Args))
@@ -67,7 +67,8 @@ func (c *client) callOverHTTP(ctx context.Context, session *connection, t *Tool,
 	err := call.request(ctx, http.MethodPost, header, body)
 	// A server may close its stream and have the client resume it, which sends no call again. The client gives up
 	// after a few tries in a row that bring no new event.
-	for failures := 0; err != nil && call.stream.lastID != "" && failures < 3; failures++ {
+	for failures := 0; err != nil && call.stream.lastID != "" && failures < 3; {
+		failures++
 		select {
 		case <-time.After(cmp.Or(call.stream.retry, time.Second)):
 		case <-ctx.Done():

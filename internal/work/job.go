@@ -28,9 +28,9 @@ type Lease struct {
 	Token string // tells this lease from any other on the same job
 	// Failures is how many times in a row the job has failed.
 	Failures int
-	// Reserved is set for a job that runs in a worker slot kept for approved calls. It must do nothing but run
+	// OnlyApprovedCalls is set for a job that runs in a worker slot kept for approved calls. It must do nothing but run
 	// those calls.
-	Reserved bool
+	OnlyApprovedCalls bool
 }
 
 // Demand is a pool of workers asking a queue for due jobs.
@@ -42,7 +42,7 @@ type Demand struct {
 	Wait time.Duration
 	// OnlyDecided leases only the conversations in which a request was approved or rejected. A rejection counts
 	// because a later step of the same plan may be approved already, and can now run. A pool sets it when only its
-	// reserved slots are free, and the leases that it then gets are Reserved.
+	// reserved slots are free, and the leases that it then gets have OnlyApprovedCalls.
 	OnlyDecided bool
 }
 

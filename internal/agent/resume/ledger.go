@@ -59,7 +59,7 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 		calls.LogRead(ctx, w.cfg.Log.With("conversation", w.conv.ID), p.Call, w.conv.Turn.Requester, w.secrets().With(callSecrets))
 	} else {
 		// The agent's answers must also hide all that a card would hide, even an ordinary word.
-		w.rememberCardSecrets(callSecrets, p.Call.Args)
+		w.rememberAllThatCardHides(callSecrets, p.Call.Args)
 	}
 	digest := p.Call.Digest(w.conv.ID)
 	denial, isDenied := w.conv.Blocked.Check(frozen, digest, w.now())

@@ -43,7 +43,7 @@ func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 	}
 	r.taken = 1
 	if isNews {
-		w.tellNews(r.nextCommit)
+		w.tellAlertNews(r.nextCommit)
 		for _, later := range w.inbox[1:] { // Join the news that follows to this message.
 			if later.NewsInterval <= 0 || len(m.Text) >= newsAtOnce {
 				break
@@ -123,16 +123,16 @@ func (w *worker) preparePrompt(ctx context.Context, commit *work.Commit, m conve
 	return strings.Join(paragraphs, "\n\n")
 }
 
-// untoldNews returns the news in the inbox that the thread has yet to hear.
-func (w *worker) untoldNews() []conversation.Message {
+// untoldAlertNews returns the news in the inbox that the thread has yet to hear.
+func (w *worker) untoldAlertNews() []conversation.Message {
 	return slices.DeleteFunc(slices.Clone(w.inbox[min(w.conv.NewsTold, len(w.inbox)):]), func(m conversation.Message) bool { return m.NewsInterval == 0 })
 }
 
-// tellNews adds to commit one notice of all the untold news, for the conversation's thread and for each of others.
-func (w *worker) tellNews(commit *work.Commit, others ...outgoing.Thread) {
+// tellAlertNews adds to commit one notice of all the untold news, for the conversation's thread and for each of others.
+func (w *worker) tellAlertNews(commit *work.Commit, others ...outgoing.Thread) {
 	var lines []string
 	secrets := w.secrets()
-	for _, m := range w.untoldNews() {
+	for _, m := range w.untoldAlertNews() {
 		secrets = secrets.Learn(m.Text) // Shown may repeat a secret that only the whole alert gives away.
 		lines = append(lines, strings.Split(m.Shown, "\n")...)
 	}

@@ -16,7 +16,7 @@ func TestNewsHidesTheSecretsOfItsAlerts(t *testing.T) {
 		Shown:        "Firing: Login login with Zx9Qw7Lm2Pk4 failed",
 	}}}
 	commit := &work.Commit{}
-	w.tellNews(commit)
+	w.tellAlertNews(commit)
 	if text := commit.Notices[0].Text; strings.Contains(text, "Zx9Qw7Lm2Pk4") || !strings.Contains(text, "Firing: Login") {
 		t.Error(text)
 	}

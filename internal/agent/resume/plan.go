@@ -26,7 +26,8 @@ import (
 const lookupRetry = time.Second
 
 // advancePlan moves a parked turn on. Requests are decided in any order. But they run, and the agent hears of them, in
-// the order proposed. Its results are those of step.
+// the order proposed. It returns a Reschedule when the conversation must wait. With nil and no error, its caller loads
+// the conversation again and goes on.
 func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 	head := w.plan[w.conv.Turn.NextPlanStep]
 	upkeep := w.planUpkeep(head)
@@ -34,11 +35,11 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 		return nil, w.cfg.Store.Commit(ctx, upkeep)
 	}
 	switch {
-	case head.State == approval.Pending && len(w.untoldNews()) > 0: // it is too soon to tell the thread of more alerts
+	case head.State == approval.Pending && len(w.untoldAlertNews()) > 0: // it is too soon to tell the thread of more alerts
 		return &work.Reschedule{After: time.Second}, nil
 	case head.State == approval.Pending, head.Ending.IsChecking() && !w.conv.Turn.Stopped:
 		return &work.Reschedule{Done: true}, nil // the verdict or the postcheck's finding wakes the job
-	case w.backingOff():
+	case w.isTooSoonToRetryTurn():
 		return w.untilRetry(), nil
 	case head.State == approval.Approved && w.cfg.ServerIsStarting(head.Call.Server):
 		return &work.Reschedule{After: lookupRetry}, nil
@@ -60,15 +61,16 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 	case len(w.plan.In(approval.Withdrawn)) > 0, w.conv.Turn.Stopped:
 		r.answering.afterEnding = endTurn
 	case w.conv.Turn.NextPlanStep < len(w.plan)-1:
-		r.answering.afterEnding = nextStep
-	case w.lease.Reserved: // This lease is only for approved calls, so asking the model is left to another worker.
-		r.answering.afterEnding = nextStep
+		r.answering.afterEnding = leaveTurnOpen
+	case w.lease.OnlyApprovedCalls: // Asking the model is left to another worker.
+		r.answering.afterEnding = leaveTurnOpen
 	default:
 		r.answering.afterEnding = askModel
 	}
 	next, err := r.execute(ctx, answerTo(head))
-	if changes := r.answering.toolChanges; changes != nil { // The run was aborted for a postcheck.
-		return nil, w.saveToolChanges(ctx, changes)
+	// If the run stopped to wait for a postcheck, what the tool changed in the ADK session has yet to be saved.
+	if changes := r.answering.sessionChanges; changes != nil {
+		return nil, w.saveSessionChanges(ctx, changes)
 	}
 	return next, err
 }
@@ -85,10 +87,11 @@ func (w *worker) planUpkeep(head *approval.Request) *work.Commit {
 		change.Withdraw(w.plan, approval.Ending{Reason: w.inbox[i].Text})
 	}
 	change.LapseFollowers(w.plan) // These are the steps that an earlier step's ending keeps from running.
-	// News of changed alerts also goes under the pending card. It is told at most once in each NewsInterval.
-	news := w.untoldNews()
+	// The inbox may hold news that alerts have changed. That goes under the pending card too, at most once in each
+	// NewsInterval.
+	news := w.untoldAlertNews()
 	if head.State == approval.Pending && len(news) > 0 && w.now().After(w.conv.ToldAt.Add(news[0].NewsInterval)) {
-		w.tellNews(commit, outgoing.ForCard(head.Card()))
+		w.tellAlertNews(commit, outgoing.ForCard(head.Card()))
 	}
 	w.tellHeld(commit, head)
 	return commit
@@ -122,7 +125,7 @@ func (w *worker) tellHeld(commit *work.Commit, head *approval.Request) {
 func answerTo(r *approval.Request) *genai.Content {
 	verdict := gate.Verdict{Verdict: gate.OutcomeReject}
 	deciders := r.Voters()
-	if r.State == approval.Approved || r.State.Started() {
+	if r.State == approval.Approved || r.State.MayHaveRun() {
 		verdict.Verdict = gate.OutcomeApprove
 		verdict.Approver = gate.Unattended // replaced below, unless no person voted
 		if r.Proposed != nil {             // a person edited the call
@@ -159,7 +162,7 @@ func (w *worker) advancePast(commit *work.Commit, r *approval.Request) {
 	w.rememberSecrets(r.Mask) // so that the conversation goes on hiding them after the request has ended
 	proposed := r.Call
 	if r.Proposed != nil { // A person edited the call, and these are the agent's original arguments.
-		w.rememberCardSecrets(r.Mask, r.Call.Args)
+		w.rememberAllThatCardHides(r.Mask, r.Call.Args)
 		proposed.Args = r.Proposed
 	}
 	// If the call was rejected, edited, expired or ended unknown, the agent may not repeat it until a person writes.

@@ -26,14 +26,14 @@ func (r *run) abortForPostcheck(ctx agent.Context) error {
 		event.Branch = ctx.Branch()
 		event.Actions.StateDelta = maps.Clone(actions.StateDelta)
 		event.Actions.ArtifactDelta = maps.Clone(actions.ArtifactDelta)
-		r.answering.toolChanges = event // passed to saveToolChanges once the run has returned
+		r.answering.sessionChanges = event // passed to saveSessionChanges once the run has returned
 	}
 	return r.abort(errChecking)
 }
 
-// saveToolChanges stores what abortForPostcheck set aside. It loads the conversation and its session afresh, so that the
+// saveSessionChanges stores what abortForPostcheck set aside. It loads the conversation and its session afresh, so that the
 // aborted run's other events are not stored too.
-func (w *worker) saveToolChanges(ctx context.Context, changes *session.Event) error {
+func (w *worker) saveSessionChanges(ctx context.Context, changes *session.Event) error {
 	ctx = context.WithoutCancel(ctx)
 	fresh, err := loadWorker(ctx, w.cfg, w.lease)
 	if err != nil {

@@ -4,7 +4,7 @@
 // A worker always starts from what the store holds, so any replica can take over after a crash. An approved call is
 // claimed in the store before it runs. One whose worker died is ended, and never run again.
 //
-// Start at [Driver.Converse], and then read worker.step and run.execute. Programs use this package through the
+// Start at [Driver.Converse], and then read worker.doNext and run.execute. Programs use this package through the
 // mastbot package, which wires it to Redis and Slack.
 package resume
 
@@ -97,7 +97,7 @@ func (d *Driver) Converse(ctx context.Context, lease work.Lease) (work.Reschedul
 		if err != nil {
 			return work.Reschedule{}, err
 		}
-		next, err := w.step(ctx)
+		next, err := w.doNext(ctx)
 		if err != nil {
 			return work.Reschedule{}, err
 		}

@@ -55,9 +55,9 @@ type answering struct {
 	request     *approval.Request
 	attempt     *requests.Attempt // claims the call and records its outcome; nil if the request had ended already
 	phase       phase
-	afterEnding sequel
-	// toolChanges holds what the tool changed in the session, if the run then stopped for a postcheck.
-	toolChanges *session.Event
+	afterEnding followUp
+	// sessionChanges holds what the tool changed in the session, if the run then stopped for a postcheck.
+	sessionChanges *session.Event
 }
 
 // phase is how far the answer to a parked call has got.
@@ -69,13 +69,13 @@ const (
 	inSession       // the session has the call's ending
 )
 
-// sequel is what follows once the session has a call's ending.
-type sequel int
+// followUp is what follows once the session has a call's ending.
+type followUp int
 
 const (
-	askModel sequel = iota
-	nextStep        // the agent has more endings to hear first, or this worker is kept for approved calls and may not ask the model
-	endTurn         // the plan was withdrawn, or the turn stopped
+	askModel      followUp = iota
+	leaveTurnOpen          // the agent has more endings to hear first, or this worker is kept for approved calls and may not ask the model
+	endTurn                // the plan was withdrawn, or the turn stopped
 )
 
 func (w *worker) newRun() *run {
@@ -169,7 +169,7 @@ func (r *run) cancelIfLeaseEnded() {
 }
 
 // skipsModel reports whether the model is not to be asked just now. A run that answers a parked call asks it only
-// once the session has that call's ending, and only if the sequel is askModel.
+// once the session has that call's ending, and only if the follow-up is askModel.
 func (r *run) skipsModel() bool {
 	return r.answering != nil && (r.answering.phase != inSession || r.answering.afterEnding != askModel)
 }

@@ -20,9 +20,9 @@ import (
 // secrets returns the mask for prose, such as the agent's answers. It hides all that the conversation knows of.
 func (w *worker) secrets() mask.Mask { return w.cfg.Mask.With(w.conv.Mask).With(w.conv.OnCards) }
 
-// rememberCardSecrets keeps every value that a card hides in a call's arguments, even an ordinary word, so that the
+// rememberAllThatCardHides keeps every value that a card hides in a call's arguments, even an ordinary word, so that the
 // agent's answers hide it too. Only the Keys of callMask are used.
-func (w *worker) rememberCardSecrets(callMask mask.Mask, args approval.Args) {
+func (w *worker) rememberAllThatCardHides(callMask mask.Mask, args approval.Args) {
 	hidden := mask.Mask{Keys: callMask.Keys}.WithSecretsOf(args)
 	w.conv.OnCards = w.conv.OnCards.With(mask.Mask{Values: hidden.Values}).Recent()
 }

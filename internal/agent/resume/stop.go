@@ -89,7 +89,7 @@ func (w *worker) dropStopped(ctx context.Context) error {
 	if author := w.inbox[0].Author; author != nil {
 		commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Dropped, Person: *author})
 	}
-	w.tellNews(commit)
+	w.tellAlertNews(commit)
 	w.takeFromInbox(commit, 1)
 	return w.cfg.Store.Commit(ctx, commit)
 }

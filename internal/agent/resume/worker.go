@@ -29,7 +29,7 @@ type worker struct {
 	storeTime, localTime time.Time
 }
 
-// loadWorker reads the conversation that the lease names, and returns a worker for its next step.
+// loadWorker reads the conversation that the lease names, and returns a worker to do the next thing.
 func loadWorker(ctx context.Context, cfg Config, lease work.Lease) (*worker, error) {
 	snapshot, sess, err := cfg.Store.Conversation(ctx, AppName, lease.Job)
 	return &worker{
@@ -71,9 +71,9 @@ func (w *worker) newCommit() *work.Commit {
 // thread names the queue of what is to be posted in the conversation's Slack thread.
 func (w *worker) thread() outgoing.Thread { return outgoing.ForConversation(w.conv.ID) }
 
-// step does the next thing. It returns a Reschedule when the conversation must wait. With nil and no error,
-// the caller loads the conversation again and takes another step.
-func (w *worker) step(ctx context.Context) (*work.Reschedule, error) {
+// doNext does the next thing. It returns a Reschedule when the conversation must wait. With nil and no error,
+// the caller loads the conversation again and goes on.
+func (w *worker) doNext(ctx context.Context) (*work.Reschedule, error) {
 	switch {
 	case w.stop != nil:
 		return w.handleStop(ctx)
@@ -81,14 +81,14 @@ func (w *worker) step(ctx context.Context) (*work.Reschedule, error) {
 		return w.idle(ctx)
 	case w.plan != nil:
 		return w.advancePlan(ctx)
-	case w.lease.Reserved: // this lease is only for approved calls, and what is left needs the model
+	case w.lease.OnlyApprovedCalls: // this lease is only for approved calls, and what is left needs the model
 		return &work.Reschedule{}, nil // due again at once, for an ordinary worker
 	// A message from before the last stop is dropped, unless it says that the conversation's alerts have resolved.
 	case w.conv.Turn == nil && w.inbox[0].Sent.Before(w.conv.StoppedAt) && !w.inbox[0].Resolves:
 		return nil, w.dropStopped(ctx)
 	case w.conv.Turn == nil:
 		return w.takeMessage(ctx)
-	case w.backingOff():
+	case w.isTooSoonToRetryTurn():
 		return w.untilRetry(), nil
 	}
 	// The turn was interrupted, or has failed and is due for another try. With no input, it carries on from the
@@ -96,8 +96,8 @@ func (w *worker) step(ctx context.Context) (*work.Reschedule, error) {
 	return w.newRun().execute(ctx, nil)
 }
 
-// backingOff reports whether the turn has failed, and it is too soon to try again.
-func (w *worker) backingOff() bool { return w.storeTime.Before(w.conv.Turn.RetryAt) }
+// isTooSoonToRetryTurn reports whether the turn has failed, and it is too soon to try again.
+func (w *worker) isTooSoonToRetryTurn() bool { return w.storeTime.Before(w.conv.Turn.RetryAt) }
 
 func (w *worker) untilRetry() *work.Reschedule {
 	return &work.Reschedule{After: w.conv.Turn.RetryAt.Sub(w.storeTime)}

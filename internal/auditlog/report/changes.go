@@ -228,7 +228,7 @@ func (c *Change) end(r approval.Record) {
 }
 
 // Ran reports whether the call may have run.
-func (c *Change) Ran() bool { return approval.State(c.Outcome).Started() }
+func (c *Change) Ran() bool { return approval.State(c.Outcome).MayHaveRun() }
 
 // rules lists the rule that it was proposed under, and then any other that an edit moved it to.
 func (c *Change) rules() []string {

@@ -226,7 +226,7 @@ func reportedEnding(state approval.State, value any) (approval.Ending, error) {
 		reason := strings.TrimSpace("Its caller did not start it. " + calls.ClipError(why))
 		return approval.Ending{State: state, Reason: reason}, nil
 	}
-	endsARun := state.Ended() && state.Started() // succeeded, failed, unknown or unreported
+	endsARun := state.Ended() && state.MayHaveRun() // succeeded, failed, unknown or unreported
 	if !endsARun {
 		return approval.Ending{}, badRequest(`"state" must be succeeded, failed or unknown, or lapsed for a call that was never started`)
 	}

@@ -170,7 +170,7 @@ func (g *Gateway) answer(w http.ResponseWriter, r *http.Request) *waitingCall {
 		g.sdk.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), holderKey{}, holder)))
 		return nil
 	}
-	to := &reply{w: w, header: r.Header, rpc: message, wantsResultType: upstream.HasResultTypes(version)}
+	to := &reply{w: w, header: r.Header, rpc: message, wantsResultType: upstream.IsRevision2026OrLater(version)}
 	if decodeErr != nil {
 		to.sendError("Not run: a call's name must be text, and its arguments an object.")
 		return nil

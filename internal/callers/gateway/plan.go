@@ -65,7 +65,7 @@ func planOutcome(plan approval.Plan, preface string) toolResult {
 	}
 	say("%sThe plan has ended, and %d of its %d steps succeeded. Do not repeat those.", preface, succeeded, len(plan))
 	for i, r := range plan {
-		if i > 0 && !r.State.Started() && reflect.DeepEqual(r.Ending, plan[i-1].Ending) {
+		if i > 0 && !r.State.MayHaveRun() && reflect.DeepEqual(r.Ending, plan[i-1].Ending) {
 			say("Step %d (%s): %s, like step %d.", i+1, r.Call.Tool, r.State, i)
 			continue
 		}

@@ -87,7 +87,7 @@ func (g *Gateway) handOver(ctx context.Context, w *waitingCall, plan approval.Pl
 	} else {
 		result = planOutcome(plan, w.preface)
 	}
-	ran := slices.ContainsFunc(plan, func(r *approval.Request) bool { return r.State.Started() })
+	ran := slices.ContainsFunc(plan, func(r *approval.Request) bool { return r.State.MayHaveRun() })
 	err := w.to.sendResult(result)
 	if err == nil && ctx.Err() == nil && ran {
 		g.endHoldCollecting(ctx, w.hold, plan)

@@ -118,7 +118,7 @@ func (h *Hook) awaitVerdict(ctx context.Context, answer wire.Answer) error {
 	switch {
 	case r.State == approval.Approved, r.State == approval.Running:
 		return nil
-	case r.State.Started():
+	case r.State.MayHaveRun():
 		return fmt.Errorf("not run again: this call was let through before, and ended %s", r.State)
 	}
 	ending := approval.Ending{State: r.State, Note: r.Note, Reason: r.Reason}

@@ -73,7 +73,7 @@ func Report(e approval.Ending) map[string]any {
 	}
 	if len(names) > 0 {
 		verb := string(e.State)
-		if e.State.Started() {
+		if e.State.MayHaveRun() {
 			verb = "approved"
 		}
 		facts[verb+"_by"] = strings.Join(names, ", ")
@@ -81,7 +81,7 @@ func Report(e approval.Ending) map[string]any {
 	if e.Note != "" {
 		facts["note"] = e.Note
 	}
-	if e.Edited != nil && e.State.Started() {
+	if e.Edited != nil && e.State.MayHaveRun() {
 		facts["edited_by"] = e.Editor.String()
 		facts["executed_args"] = e.Edited
 		facts["edit"] = EditNotice(e.Editor.String(), "executed_args")

@@ -9,8 +9,8 @@ import "github.com/mastbot/mastbot/internal/text/jsonval"
 // byte of its arguments.
 const maxSteps, stepsPerByte = 100_000, 4
 
-// isTooCostly reports whether checking args could take the validator too many steps.
-func (s *Schema) isTooCostly(args jsonval.Object) bool {
+// needsTooManySteps reports whether checking args could take the validator too many steps.
+func (s *Schema) needsTooManySteps(args jsonval.Object) bool {
 	if s.withRefs == nil {
 		return false
 	}

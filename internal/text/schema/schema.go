@@ -115,7 +115,7 @@ func (s *Schema) Properties() []Property { return slices.Clone(s.properties) }
 func (s *Schema) listProperties() []Property {
 	declared := map[string]*jsonschema.Schema{}
 	var required []string
-	for _, node := range s.alternatives(s.root) {
+	for _, node := range s.withSubschemas(s.root) {
 		for name, child := range node.Properties {
 			if declared[name] == nil {
 				declared[name] = child
@@ -149,7 +149,7 @@ func (s *Schema) listProperties() []Property {
 func (s *Schema) describe(node *jsonschema.Schema) (p Property, items *jsonschema.Schema) {
 	types := map[string]bool{}
 	allowsUnlisted := false // whether some alternative allows values that no enum lists
-	for _, n := range s.alternatives(node) {
+	for _, n := range s.withSubschemas(node) {
 		if p.Description == "" {
 			p.Description = n.Description
 		}
@@ -194,9 +194,9 @@ func (s *Schema) describe(node *jsonschema.Schema) (p Property, items *jsonschem
 	return p, items
 }
 
-// alternatives lists nodes and every schema that describes the same value, through $ref, allOf, anyOf or oneOf. It
+// withSubschemas lists nodes and every schema that describes the same value, through $ref, allOf, anyOf or oneOf. It
 // lists each once, and leaves out nil.
-func (s *Schema) alternatives(nodes ...*jsonschema.Schema) (all []*jsonschema.Schema) {
+func (s *Schema) withSubschemas(nodes ...*jsonschema.Schema) (all []*jsonschema.Schema) {
 	add := func(found []*jsonschema.Schema) {
 		for _, next := range found {
 			if next != nil && !slices.Contains(all, next) {
@@ -259,7 +259,7 @@ func (s *Schema) SecretNames(args jsonval.Object) []string {
 // secretNames is SecretNames for one value, which any of nodes may describe. name is the key above the value, or "" at
 // the top. It visits each part of the value once, however many ways through the schema lead there.
 func (s *Schema) secretNames(nodes []*jsonschema.Schema, name string, value any) (names []string) {
-	nodes = s.alternatives(nodes...)
+	nodes = s.withSubschemas(nodes...)
 	if len(nodes) == 0 {
 		return nil
 	}

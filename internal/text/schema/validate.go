@@ -57,13 +57,13 @@ func (s *Schema) Validate(args jsonval.Object) error {
 	}
 	for name := range args {
 		allowsName := func(node *jsonschema.Schema) bool { return allowsUndeclared(node, name) }
-		if !declared[name] && !slices.ContainsFunc(s.alternatives(s.root), allowsName) {
+		if !declared[name] && !slices.ContainsFunc(s.withSubschemas(s.root), allowsName) {
 			problems[name] = "is not an argument of this tool"
 		}
 	}
 	switch {
 	case s.unreadable != nil:
-	case s.isTooCostly(args):
+	case s.needsTooManySteps(args):
 		problems[""] = "would take too long to check against the tool's schema"
 	default:
 		s.checkValues(args, problems)

@@ -321,11 +321,11 @@ func (s *sender) updateCopies() error {
 func (s *sender) waitsForEarlierCard() bool {
 	const longestWait = 2 * time.Second
 	first := s.batch.Card.Steps[0]
-	beginsPlan := first.Position() < 1
+	beginsPlan := first.IndexInPlan() < 1
 	if beginsPlan || time.Since(first.Created).Abs() > longestWait {
 		return false
 	}
-	previous := first.Steps[first.Position()-1] // A request's Steps are those of its whole plan.
+	previous := first.Steps[first.IndexInPlan()-1] // A request's Steps are those of its whole plan.
 	posts, err := Roots(s.ctx, s.Store, outgoing.ForCard(previous.Card))
 	return err == nil && posts[0].TS == ""
 }

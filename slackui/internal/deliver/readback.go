@@ -85,7 +85,7 @@ func (d *Deliverer) channelShowsLoss(ctx context.Context, channel string, since,
 
 // isAhead reports whether the state shown in Slack is later than that of the card's lead in the store.
 func isAhead(shown approval.State, card *approval.Card) bool {
-	started := slices.ContainsFunc(card.Steps, func(r *approval.View) bool { return r.State.Started() })
+	started := slices.ContainsFunc(card.Steps, func(r *approval.View) bool { return r.State.MayHaveRun() })
 	showsUnrecordedRun := shown == approval.Running && !started
 	switch {
 	case shown == approval.Pending, shown == card.Lead().State:

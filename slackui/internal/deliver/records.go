@@ -78,7 +78,7 @@ func (s *sender) repliesTo(record *approval.Record, siblingReported bool) (repli
 		}
 	case record.Event == approval.EventEdited: // The reply says which step was edited.
 		reply := render.AuditReply(record, card.Step(record.Request))
-		step := fmt.Sprint("Step ", card.Step(record.Request).Position()+1)
+		step := fmt.Sprint("Step ", card.Step(record.Request).IndexInPlan()+1)
 		blocks := append([]slack.Block{render.Footnote(step)}, reply.Blocks...)
 		replies = append(replies, render.Message{Text: step + ": " + reply.Text, Blocks: blocks})
 	case siblingReported: // No reply. The other step's stands for this one too.
@@ -96,7 +96,7 @@ func (s *sender) nextOutcome() *approval.Record {
 		return nil
 	}
 	next := s.batch.Notices[s.dequeued+1].Record
-	if next == nil || !approval.State(next.Event).Started() || !approval.State(next.Event).Ended() {
+	if next == nil || !approval.State(next.Event).MayHaveRun() || !approval.State(next.Event).Ended() {
 		return nil
 	}
 	return next

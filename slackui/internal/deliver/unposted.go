@@ -24,7 +24,7 @@ func (s *sender) needsNoCard() bool {
 	alwaysPosted := card.Shared() || r.Origin == approval.FromAgent || r.Undoing != nil || r.Terms.OnlyRequester()
 	mayBePosted := len(s.state.posts()) > 0 || len(s.state.MaybePostedIn) > 0
 	wasEdited := r.Proposed != nil // the original arguments are kept only after an edit
-	wasDecided := r.State.Started() || r.State == approval.Rejected || len(r.Votes) > 0 || wasEdited
+	wasDecided := r.State.MayHaveRun() || r.State == approval.Rejected || len(r.Votes) > 0 || wasEdited
 	if !card.Ended() || alwaysPosted || mayBePosted || wasDecided {
 		return false
 	}

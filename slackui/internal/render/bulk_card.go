@@ -36,12 +36,12 @@ func drawBulk(card *approval.Card, compared comparison, space Room) (blocks []sl
 	for i, step := range card.Steps {
 		own, whole := space.cut(compared.ownLines[i])
 		if !whole || isCommonCut[step.Tool] {
-			cutSteps = append(cutSteps, strconv.Itoa(step.Position()+1))
+			cutSteps = append(cutSteps, strconv.Itoa(step.IndexInPlan()+1))
 		}
 		if len(compared.tools) > 1 {
 			own = strings.TrimSpace(Excerpt(step.Tool, 64) + " " + own)
 		}
-		line := fmt.Sprintf("%d. %s%s", step.Position()+1, stepMarks(card, step), cmp.Or(own, "(as above)"))
+		line := fmt.Sprintf("%d. %s%s", step.IndexInPlan()+1, stepMarks(card, step), cmp.Or(own, "(as above)"))
 		if compared.isOutlier[i] {
 			outliers = append(outliers, line)
 			line = "⚠️ " + line
@@ -109,7 +109,7 @@ func bulkOutcome(card *approval.Card, writePeople func([]approval.Person) string
 		summaries = append(summaries, summary)
 		ending := step.Ending // nil until the step has ended, which Finding and postcheckDetails allow
 		if ending != nil && step.State != approval.Succeeded {
-			caption := fmt.Sprint("Step ", step.Position()+1)
+			caption := fmt.Sprint("Step ", step.IndexInPlan()+1)
 			details = append(details, clippedQuote(caption, stateMeanings[step.State]+" "+ending.Reason, quoteChars)...)
 		}
 		if ending.Finding() != approval.CheckPassed {
@@ -146,7 +146,7 @@ func bulkReply(card *approval.Card, records map[string]int64) []slack.Block {
 		var lines []string
 		whole := true
 		for _, r := range card.Steps {
-			line := fmt.Sprintf("%d. %s · record %d", r.Position()+1, r.State, records[r.ID])
+			line := fmt.Sprintf("%d. %s · record %d", r.IndexInPlan()+1, r.State, records[r.ID])
 			if r.Ending.Result != nil {
 				text, all := showResult(r.Ending.Result, space)
 				line = labelledValue(line, text)
@@ -184,7 +184,7 @@ func stepsView(
 	blocks := []slack.Block{cardHeading(card)}
 	for i, r := range card.Steps {
 		if isListed(r) {
-			words := fmt.Sprintf("*%d.* %s", r.Position()+1, Code(r.Tool+" "+compared.ownLines[i]))
+			words := fmt.Sprintf("*%d.* %s", r.IndexInPlan()+1, Code(r.Tool+" "+compared.ownLines[i]))
 			blocks = append(blocks, slack.NewSectionBlock(mrkdwn(words), nil, slack.NewAccessory(buttonOf(card, r))))
 		}
 	}

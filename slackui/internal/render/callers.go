@@ -60,7 +60,7 @@ func repeatWarning(card *approval.Card) string {
 	}
 	subject, others := "This", ""
 	if card.Shared() {
-		subject = fmt.Sprint("Step ", repeats[0].Position()+1)
+		subject = fmt.Sprint("Step ", repeats[0].IndexInPlan()+1)
 	}
 	if len(repeats) > 1 {
 		others = fmt.Sprintf(" In all, %d steps are repeats.", len(repeats))

@@ -155,10 +155,10 @@ func warnings(card *approval.Card) (blocks []slack.Block) {
 	const maxLines = 6 // Beyond that, the lines about the earliest edits are dropped.
 	var lines, changes []string
 	for _, r := range card.EarlierEdits {
-		lines = append(lines, fmt.Sprintf("✏️ Step %d, which runs before this, was edited by %s.", r.Position()+1, Person(r.Editor)))
+		lines = append(lines, fmt.Sprintf("✏️ Step %d, which runs before this, was edited by %s.", r.IndexInPlan()+1, Person(r.Editor)))
 		// What an edit changed is shown only in the channel of the edited step's own card.
 		if r.Terms.Channel == card.Lead().Terms.Channel {
-			changes = append(changes, diffOfEdit(fmt.Sprint("step ", r.Position()+1), r.Proposed, r.Args)...)
+			changes = append(changes, diffOfEdit(fmt.Sprint("step ", r.IndexInPlan()+1), r.Proposed, r.Args)...)
 		}
 	}
 	if card.Lead().Doubted {
@@ -196,7 +196,7 @@ func DoubtfulArguments(card *approval.Card) string {
 		switch {
 		case r.Doubtful == nil || r.State != approval.Pending:
 		case card.Shared():
-			places = append(places, fmt.Sprint("step ", r.Position()+1))
+			places = append(places, fmt.Sprint("step ", r.IndexInPlan()+1))
 		default:
 			places = append(places, Code(strings.Join(r.Doubtful, ", ")))
 		}
@@ -368,7 +368,7 @@ func positionInPlan(card *approval.Card) string {
 			steps = append(steps, Code(plaintext.Clip(step.Tool, 24)))
 		}
 	}
-	first := card.Steps[0].Position() + 1
+	first := card.Steps[0].IndexInPlan() + 1
 	where := fmt.Sprint("Step ", first)
 	if card.Shared() {
 		where = fmt.Sprintf("Steps %d to %d", first, first+len(card.Steps)-1)

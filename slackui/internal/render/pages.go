@@ -47,7 +47,7 @@ func NewPages(card *approval.Card, about Ref, unmasked map[string]approval.Args)
 		}
 		step := "" // begins each caption
 		if card.Shared() {
-			step = fmt.Sprintf("%d. %s · ", r.Position()+1, Excerpt(r.Tool, 64))
+			step = fmt.Sprintf("%d. %s · ", r.IndexInPlan()+1, Excerpt(r.Tool, 64))
 		}
 		if card.Shared() && r.State == approval.Rejected {
 			step += "rejected · "
@@ -148,7 +148,7 @@ func choiceInputs(card *approval.Card) []slack.Block {
 	var options []*slack.OptionBlockObject
 	for _, r := range card.Steps {
 		if r.State == approval.Pending {
-			label := fmt.Sprintf("%d. %s", r.Position()+1, stepTitle(r, titleChars))
+			label := fmt.Sprintf("%d. %s", r.IndexInPlan()+1, stepTitle(r, titleChars))
 			options = append(options, slack.NewOptionBlockObject(r.ID, Plain(label), nil))
 		}
 	}
@@ -172,8 +172,8 @@ func choiceInputs(card *approval.Card) []slack.Block {
 // none, and otherwise a sentence that begins with a space. act is that sentence's subject, such as "Rejecting".
 func laterStepsWarning(act string, card *approval.Card) string {
 	last := card.Steps[len(card.Steps)-1]
-	next := last.Position() + 2 // the number of the step after the card's last, counted from 1
-	total := len(last.Steps)    // in the whole plan
+	next := last.IndexInPlan() + 2 // the number of the step after the card's last, counted from 1
+	total := len(last.Steps)       // in the whole plan
 	switch {
 	case next > total:
 		return ""

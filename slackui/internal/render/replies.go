@@ -66,7 +66,7 @@ func AuditReply(record *approval.Record, r *approval.View) Message {
 	default: // The request has ended, and the event is the name of its final state.
 		const noSubject = "" // The card above names the call.
 		words = endingWords(record, noSubject)
-		if !approval.State(record.Event).Started() {
+		if !approval.State(record.Event).MayHaveRun() {
 			addArgs("Not run", record.Args)
 			break
 		}
@@ -173,7 +173,7 @@ func ThreadReport(record *approval.Record) Message {
 		return PlainMessage(lateResultWords(record), append(reason, clippedQuote(noCaption, record.Note, 700)...)...)
 	}
 	blocks := slices.Concat(reason, clippedQuote("Note", record.Note, 700))
-	if approval.State(record.Event).Started() && record.ProposedArgs != nil {
+	if approval.State(record.Event).MayHaveRun() && record.ProposedArgs != nil {
 		blocks = append(blocks, Listing("Called with edited arguments", shown))
 	}
 	return PlainMessage(endingWords(record, subject+" "), blocks...)
@@ -230,7 +230,7 @@ func undoPrefix(record *approval.Record) string {
 func PlanReport(card *approval.Card, link string) Message {
 	var lines []string
 	for _, r := range card.Steps {
-		lines = append(lines, fmt.Sprintf("*%d.* %s\n%s", r.Position()+1, reportedStep(r, 50), stateSummary(r, namesOf)))
+		lines = append(lines, fmt.Sprintf("*%d.* %s\n%s", r.IndexInPlan()+1, reportedStep(r, 50), stateSummary(r, namesOf)))
 	}
 	return Message{Text: planEndedText(card), Blocks: sections(append(lines, link))}
 }
@@ -278,7 +278,7 @@ func PlanReply(card *approval.Card, records map[string]int64) Message {
 func stepReply(r *approval.View, recordNumber int64, space Room) (_ []slack.Block, wholeResult bool) {
 	// This reply is under the card, so the title may show an edit.
 	title := Code(stepTitle(r, stepTitleChars(space)))
-	heading := Section(fmt.Sprintf("*%d.* %s\n%s · record %d", r.Position()+1, title, stateSummary(r, namesOf), recordNumber))
+	heading := Section(fmt.Sprintf("*%d.* %s\n%s · record %d", r.IndexInPlan()+1, title, stateSummary(r, namesOf), recordNumber))
 	details := endingQuotes(r.Ending, space.Chars)
 	wholeResult = true
 	if r.Ending.Result != nil {

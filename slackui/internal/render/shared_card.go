@@ -48,7 +48,7 @@ func drawEachStep(card *approval.Card, space Room) (blocks []slack.Block, cutSte
 	for _, r := range card.Steps {
 		body, whole := stepBody(r, space)
 		if !whole {
-			cutSteps = append(cutSteps, strconv.Itoa(r.Position()+1))
+			cutSteps = append(cutSteps, strconv.Itoa(r.IndexInPlan()+1))
 		}
 		blocks = append(blocks, stepHeading(card, r, stepTitleChars(space)))
 		blocks = append(blocks, body...)
@@ -75,7 +75,7 @@ func shrinkToFit[T any](maxChars int, draw func(perPart Room) ([]slack.Block, T)
 
 // stepHeading numbers and names a step, gives its state, and has its own button beside it.
 func stepHeading(card *approval.Card, r *approval.View, titleChars int) slack.Block {
-	words := fmt.Sprintf("*%d.* %s", r.Position()+1, Code(actionAndTarget(r, titleChars)))
+	words := fmt.Sprintf("*%d.* %s", r.IndexInPlan()+1, Code(actionAndTarget(r, titleChars)))
 	if earlier, repeats := card.Repeats[r.ID]; repeats {
 		words += fmt.Sprintf(" · ⚠️ the same as step %d", earlier+1)
 	}

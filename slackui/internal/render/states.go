@@ -35,8 +35,8 @@ var stateMeanings = map[approval.State]string{
 // stateAndMeaning is stateSummary, followed by a line on what the state means if there is something to say.
 func stateAndMeaning(r *approval.View, writePeople func([]approval.Person) string) string {
 	meaning := stateMeanings[r.State]
-	if r.State == approval.Approved && r.Position() > 0 {
-		meaning = "It waits for the steps before it to end."
+	if r.State == approval.Approved && r.IndexInPlan() > 0 {
+		meaning = "It runs after the steps before it."
 	}
 	return strings.TrimSpace(stateSummary(r, writePeople) + "\n" + meaning)
 }
@@ -51,7 +51,7 @@ func stateSummary(r *approval.View, writePeople func([]approval.Person) string) 
 	switch {
 	case r.State == approval.Approved:
 		words += " by " + writePeople(r.Voters())
-	case isRunningOnVotes, r.State.Started() && endingNamesPeople:
+	case isRunningOnVotes, r.State.MayHaveRun() && endingNamesPeople:
 		words += " · approved by " + writePeople(r.Voters())
 	case endingNamesPeople:
 		words += " by " + writePeople(r.Ending.By)
