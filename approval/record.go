@@ -71,6 +71,7 @@ type Record struct {
 	Reason       string            `json:"reason,omitempty"`    // what the bot, the agent or the tool said
 	Args         Args              `json:"args,omitzero"`
 	ProposedArgs Args              `json:"proposed_args,omitzero"`       // the agent's original arguments, if they were edited
+	EditDiff     []string          `json:"edit_diff,omitempty"`          // on an edit: how Args differs from ProposedArgs
 	Diff         []string          `json:"diff,omitempty"`               // as the card showed it
 	DiffOmitted  int               `json:"diff_omitted,omitempty"`       // lines that were not kept
 	Step         int               `json:"step,omitempty"`               // its number in a plan of several
@@ -129,6 +130,9 @@ func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 	}
 	if event == EventRequested || event == EventEdited || event == EventApproved {
 		r.addCardFacts(&record)
+	}
+	if event == EventEdited {
+		record.EditDiff = r.editDiff()
 	}
 	if event == EventRequested {
 		record.Reason = r.Purpose

@@ -16,8 +16,9 @@ type View struct {
 	Server   string
 	Tool     string
 	Args     Args
-	Proposed Args // the agent's original arguments; nil unless the call was edited
-	Bytes    int  // the size of the real arguments, as JSON
+	Proposed Args     // the agent's original arguments; nil unless the call was edited
+	EditDiff []string // the lines that show how Args differs from Proposed
+	Bytes    int      // the size of the real arguments, as JSON
 	Digest   string
 	Ending   *Ending // nil while the request is open
 	// Hides reports whether anything in Args, Dir, Place or Files is masked.
@@ -44,6 +45,7 @@ func (r *Request) View() *View {
 		Hides:    inspected.Hides,
 		Doubtful: inspected.Doubtful,
 		Proposed: r.Mask.Args(r.Proposed),
+		EditDiff: r.editDiff(),
 		Bytes:    len(jsonval.Compact(r.Call.Args)),
 		Digest:   r.Digest(),
 		Ending:   r.publicEnding(),
@@ -54,4 +56,14 @@ func (r *Request) View() *View {
 		v.Uneditable = schema.Parse(r.Schema).Unusable()
 	}
 	return v
+}
+
+// editDiff lists, in masked lines, what edits have changed in the agent's original arguments. It compares the real
+// values, so one secret that replaces another shows as a change. It is nil unless the call was edited.
+func (r *Request) editDiff() []string {
+	if r.Proposed == nil {
+		return nil
+	}
+	const partial = false // An argument that an edit removed counts as a change.
+	return r.Mask.Diff("", r.Proposed, r.Call.Args, partial)
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// worker does the next thing that a conversation needs, from what the store held a moment ago. This file calls that a
-// step, which is not a step of a plan. A worker is thrown away after its one step, so it changes its copy freely.
+// worker does the next thing that a conversation needs, from what the store held a moment ago. A worker is thrown away
+// after that one thing, so it changes its copy freely.
 type worker struct {
 	cfg       Config
 	lease     work.Lease

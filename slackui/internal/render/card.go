@@ -12,7 +12,6 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
@@ -158,7 +157,8 @@ func warnings(card *approval.Card) (blocks []slack.Block) {
 		lines = append(lines, fmt.Sprintf("✏️ Step %d, which runs before this, was edited by %s.", r.IndexInPlan()+1, Person(r.Editor)))
 		// What an edit changed is shown only in the channel of the edited step's own card.
 		if r.Terms.Channel == card.Lead().Terms.Channel {
-			changes = append(changes, diffOfEdit(fmt.Sprint("step ", r.IndexInPlan()+1), r.Proposed, r.Args)...)
+			changes = append(changes, fmt.Sprintf("step %d:", r.IndexInPlan()+1))
+			changes = append(changes, r.EditDiff...)
 		}
 	}
 	if card.Lead().Doubted {
@@ -180,12 +180,6 @@ func warnings(card *approval.Card) (blocks []slack.Block) {
 		blocks = append(blocks, Listing(noCaption, text))
 	}
 	return blocks
-}
-
-// diffOfEdit lists what an edit changed in a call's arguments, which are masked already. label may be "".
-func diffOfEdit(label string, proposed, edited approval.Args) []string {
-	const partial = false // An argument that the edit removed counts as a change.
-	return mask.Mask{}.Diff(label, proposed, edited, partial)
 }
 
 // DoubtfulArguments names, in mrkdwn, the pending arguments in which a mask may hide more than a secret. For a

@@ -4,10 +4,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/aymanbagabas/go-udiff/lcs"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
@@ -21,19 +23,28 @@ type replacement struct {
 }
 
 // pairWords are the words that tell the key of an old text from that of its new one.
-var pairWords = []struct{ from, to string }{
-	{"old", "new"},
-	{"Old", "New"},
-	{"before", "after"},
-	{"search", "replace"},
-	{"find", "replace"},
+var pairWords = []struct {
+	from, to string
+	// needsLines is set if the words also name the two ends of a range, such as of dates. Those have one line each.
+	needsLines bool
+}{
+	{from: "old", to: "new"},
+	{from: "Old", to: "New"},
+	{from: "before", to: "after", needsLines: true},
+	{from: "search", to: "replace"},
+	{from: "find", to: "replace"},
 }
 
-// counterpart returns the key of the new text that goes with the key of an old one, or "". For example, "oldText"
-// gives "newText", and "text_before" gives "text_after".
-func counterpart(key string) string {
+// counterpart returns the key of the new text that goes with an old text and its key, or "". For example, "oldText"
+// gives "newText", and "text_old" gives "text_new".
+func counterpart(key, oldText string) string {
 	for _, pair := range pairWords {
-		if rest, begins := strings.CutPrefix(key, pair.from); begins {
+		if pair.needsLines && !strings.Contains(oldText, "\n") {
+			continue
+		}
+		rest, begins := strings.CutPrefix(key, pair.from)
+		wordGoesOn := rest != "" && unicode.IsLower(rune(rest[0])) // as in "older_than"
+		if begins && !wordGoesOn {
 			return pair.to + rest
 		}
 		if rest, ends := strings.CutSuffix(key, "_"+pair.from); ends {
@@ -59,8 +70,8 @@ func withReplacements(value any, diff func(from, to string) string) any {
 			object[key] = withReplacements(child, diff)
 		}
 		for _, key := range slices.Sorted(maps.Keys(v)) {
-			other := counterpart(key)
 			before, wasText := object[key].(string)
+			other := counterpart(key, before)
 			after, isText := object[other].(string)
 			if other != "" && wasText && isText && before != after {
 				object[key] = replacement{label: ShowKey(key) + " → " + ShowKey(other), diff: diff(before, after)}
@@ -73,7 +84,8 @@ func withReplacements(value any, diff func(from, to string) string) any {
 }
 
 // lineDiff returns every line of two texts, each after two characters: "  " if it is kept, "- " if it is removed and
-// "+ " if it is added.
+// "+ " if it is added. The texts are masked already, and two secrets of one length look alike. So a line that seems to
+// be kept has "? " if it holds a mask.
 func lineDiff(from, to string) string {
 	before, after := strings.Split(from, "\n"), strings.Split(to, "\n")
 	if strings.HasSuffix(from, "\n") && strings.HasSuffix(to, "\n") { // Split gave both an empty last line.
@@ -82,7 +94,11 @@ func lineDiff(from, to string) string {
 	var lines []string
 	add := func(sign string, texts []string) {
 		for _, text := range texts {
-			lines = append(lines, sign+text)
+			if sign == "  " && strings.Contains(text, mask.Mark) {
+				lines = append(lines, "? "+text+" (the masked part may change)")
+			} else {
+				lines = append(lines, sign+text)
+			}
 		}
 	}
 	kept := 0 // the first line of before that is not written yet

@@ -39,9 +39,9 @@ func AuditReply(record *approval.Record, r *approval.View) Message {
 			words = "✏️ *edited* by " + Person(record.Actor)
 		}
 		words += AskAgain(record, r)
-		if diff := diffOfEdit(noCaption, record.ProposedArgs, record.Args); len(diff) > 0 {
+		if len(record.EditDiff) > 0 {
 			var text string
-			text, whole = ShowLines(diff, recordRoom)
+			text, whole = ShowLines(record.EditDiff, recordRoom)
 			blocks = append(blocks, Listing("Change from what the agent proposed", text))
 		}
 	case approval.EventReminded:

@@ -1,0 +1,65 @@
+package render
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/slackui/internal/rendertest"
+)
+
+func TestAnEditOfASecretShowsAsAChange(t *testing.T) {
+	edited := rendertest.PendingRequest("rotate", nil, approval.Args{"password": "Winter2025"})
+	edited.Proposed = approval.Args{"password": "Summer2024"}
+	record := edited.Record(approval.EventEdited, time.Now(), approval.Person{Name: "ben"})
+
+	later := rendertest.CardOf(rendertest.PendingRequest("restart", nil, nil))
+	later.EarlierEdits = []*approval.View{edited.View()}
+
+	for where, message := range map[string]Message{
+		"the reply":    AuditReply(&record, edited.View()),
+		"a later card": PlainMessage("card", warnings(later)...),
+	} {
+		shown := rendertest.Posted(t, message).String()
+		if !strings.Contains(shown, "password •••• (10 bytes) → •••• (10 bytes)") || strings.Contains(shown, "Summer") {
+			t.Errorf("%s says:\n%s", where, shown)
+		}
+	}
+}
+
+func TestALineWithAMaskIsNeverShownAsKept(t *testing.T) {
+	padding := strings.Repeat("# a line that stays\n", 200)
+	for name, rest := range map[string]string{"whole": "", "shortened": padding} {
+		r := rendertest.PendingRequest("edit_file", nil, approval.Args{
+			"oldText": "DB_PASSWORD=Summer2024\n" + rest + "DEBUG=1",
+			"newText": "DB_PASSWORD=Winter2025\n" + rest + "DEBUG=0",
+		})
+		shown, _ := ShowArgs(r.View().Args, argsRoom)
+		if !strings.Contains(shown, "? DB_PASSWORD=•••• (10 bytes) (the masked part may change)") {
+			t.Errorf("%s:\n%s", name, shown)
+		}
+	}
+}
+
+func TestOnlyAnOldAndANewTextArePaired(t *testing.T) {
+	for _, c := range []struct {
+		oldKey, newKey, text string
+		paired               bool
+	}{
+		{"old_string", "new_string", "a", true},
+		{"oldText", "newText", "a", true},
+		{"OldValue", "NewValue", "a", true},
+		{"old", "new", "a", true},
+		{"find", "replace", "a", true},
+		{"text_before", "text_after", "a\nb", true},
+		{"created_before", "created_after", "2026-06-01", false},
+		{"before", "after", "2026-06-01", false},
+		{"older_than", "newer_than", "30d", false},
+	} {
+		shown, _ := ShowArgs(approval.Args{c.oldKey: c.text, c.newKey: "other"}, argsRoom)
+		if strings.Contains(shown, "→") != c.paired {
+			t.Errorf("%s and %s are shown as:\n%s", c.oldKey, c.newKey, shown)
+		}
+	}
+}
