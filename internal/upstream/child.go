@@ -26,6 +26,7 @@ type childTransport struct {
 	cmd       *exec.Cmd
 	in        io.WriteCloser // the child's standard input
 	out       *bufio.Reader  // the child's standard output
+	reads     largeReads
 	closeOnce sync.Once
 
 	writing sync.Mutex // keeps one line from mixing with another
@@ -100,7 +101,7 @@ func (c *childTransport) lineLimit() int {
 // Read returns the child's next message, and skips any line that is not one.
 func (c *childTransport) Read(ctx context.Context) (jsonrpc.Message, error) {
 	for {
-		line, err := readText(ctx, c.out, c.lineLimit, toEndOfLine)
+		line, err := c.reads.readText(ctx, c.out, c.lineLimit, toEndOfLine)
 		if err != nil {
 			return nil, err
 		}

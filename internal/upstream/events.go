@@ -17,6 +17,7 @@ import (
 //	retry: 500
 //	data: {"jsonrpc": "2.0", "id": 7, "result": {}}
 type eventStream struct {
+	reads  largeReads
 	lastID string        // of the last whole event; "" if the stream cannot be resumed
 	retry  time.Duration // how long the server asks the client to wait before it resumes
 }
@@ -29,7 +30,7 @@ func (s *eventStream) next(ctx context.Context, in *bufio.Reader, limit int) (da
 	lineLimit := func() int { return max(limit-len(data.head), tailBytes) }
 	for {
 		// The line keeps its line break.
-		line, err := readText(ctx, in, lineLimit, toEndOfLine)
+		line, err := s.reads.readText(ctx, in, lineLimit, toEndOfLine)
 		if errors.Is(err, io.EOF) && data.size > 0 { // some servers leave out the last blank line
 			return data, nil
 		}

@@ -21,7 +21,7 @@ func TestEventsAreReadInAnyLayout(t *testing.T) {
 		"too long":            {`data: {"jsonrpc":"2.0","id":7,"result":{"a":"` + long + `"}}` + "\n\n", "xxx", true},
 		"too long, and split": {`data: {"jsonrpc":"2.0","id":7,"result":` + "\ndata: " + `{"a":"` + long + `",` + "\ndata: \"b\":1}}\n\n", "xxx", true},
 	} {
-		var stream eventStream
+		stream := eventStream{reads: newLargeReads()}
 		data, err := stream.next(t.Context(), bufio.NewReader(strings.NewReader("id: 3\nretry: 20\n\n"+c.stream)), 1000)
 		m, ok := data.parse()
 		if err != nil || !ok || m.cut != c.cut || !strings.Contains(string(m.Result), c.result) || len(m.Result) > 1300 {

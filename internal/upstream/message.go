@@ -25,8 +25,11 @@ const (
 	tailBytes = 256
 )
 
-// largeReads bounds memory, by limiting how many large messages the process reads at once.
-var largeReads = make(chan struct{}, 4)
+// largeReads bounds memory, by limiting how many of one server's large messages are read at once. Each server has its
+// own, so that one which stalls in mid-message holds up no other.
+type largeReads chan struct{}
+
+func newLargeReads() largeReads { return make(largeReads, 4) }
 
 // boundedText is a line or a body, of which only the beginning and the end may have been kept.
 type boundedText struct {
@@ -46,15 +49,15 @@ const (
 // readText reads one line, or all of the input. It keeps the first limit() bytes as the head, and calls limit again as
 // the text grows, because the calls to a child process share one pipe, whose limit is the highest of theirs. It returns
 // io.EOF only if there was nothing left to read.
-func readText(ctx context.Context, in *bufio.Reader, limit func() int, upTo extent) (t boundedText, _ error) {
-	large := false // whether this read holds a place in largeReads
+func (places largeReads) readText(ctx context.Context, in *bufio.Reader, limit func() int, upTo extent) (t boundedText, _ error) {
+	large := false // whether this read holds one of the places
 	for {
 		chunk, err := in.ReadSlice('\n')
 		t.size += len(chunk)
 		if t.size > smallBytes && !large {
 			select {
-			case largeReads <- struct{}{}:
-				defer func() { <-largeReads }()
+			case places <- struct{}{}:
+				defer func() { <-places }()
 			case <-ctx.Done():
 				return t, ctx.Err()
 			}

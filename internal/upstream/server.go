@@ -25,6 +25,7 @@ type server struct {
 	Server // its settings
 	name   string
 	log    *slog.Logger
+	reads  largeReads
 	// changed wakes [Set.watch], which then lists the server's tools again.
 	changed chan struct{}
 	// greeting is the server's answer to the handshake of the bot's own session. It holds the server's instructions.
@@ -41,7 +42,7 @@ type server struct {
 }
 
 func newServer(name string, settings Server, log *slog.Logger) *server {
-	s := &server{Server: settings, name: name, log: log, changed: make(chan struct{}, 1)}
+	s := &server{Server: settings, name: name, log: log, reads: newLargeReads(), changed: make(chan struct{}, 1)}
 	s.own = &client{server: s}
 	s.byCaller = map[OnBehalfOf]*callerClient{}
 	return s

@@ -34,7 +34,7 @@ func (c *client) transport(stderr *tail) mcp.Transport {
 	cmd.WaitDelay = time.Second
 	cmd.Env = childEnvironment(s.Env)
 	shieldFromCtrlC(cmd)
-	return &childTransport{cmd: cmd}
+	return &childTransport{cmd: cmd, reads: s.reads}
 }
 
 // childEnvironment returns this process's PATH, HOME and locale, and then the configured variables, which win over those.

@@ -54,6 +54,7 @@ var errNoReply = errors.New("its answer ended without a result")
 // tells whether the tool may have run. It keeps up to limit bytes of the result.
 func (c *client) callOverHTTP(ctx context.Context, session *connection, t *Tool, in Input, limit int) (observation, error) {
 	call := &webCall{client: c, session: session, id: firstCallID + lastCallID.Add(1), limit: limit}
+	call.stream.reads = c.reads
 	header := call.header()
 	params := callParams{Name: t.Spec.Name, Input: in}
 	if version := session.InitializeResult().ProtocolVersion; IsRevision2026OrLater(version) {
@@ -167,7 +168,7 @@ func (w *webCall) request(ctx context.Context, method string, header http.Header
 // JSON-RPC error is still noted, but a result is not believed.
 func (w *webCall) readJSON(ctx context.Context, in *bufio.Reader, status int) error {
 	bytesToKeep := func() int { return w.limit }
-	body, err := readText(ctx, in, bytesToKeep, toEndOfInput)
+	body, err := w.client.reads.readText(ctx, in, bytesToKeep, toEndOfInput)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
