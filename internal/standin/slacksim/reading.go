@@ -40,9 +40,15 @@ func (s *Sim) members(args Node) Node {
 	return page(args, "members", ids)
 }
 
+// inRange reports whether a message is after the argument "oldest" and before "latest". Either may be left out.
+func inRange(args Node, m Message) bool {
+	latest := args.Str("latest")
+	return m.TS > args.Str("oldest") && (latest == "" || m.TS < latest)
+}
+
 // history answers conversations.history. It lists a channel's messages, without replies or ephemeral ones, newest first.
-// With the argument "oldest" and no "latest", its pages begin with the oldest messages. That is the only effect of
-// "latest" here. Source: github.com/slackhq/slack-api-docs/issues/4.
+// With the argument "oldest" and no "latest", its pages begin with the oldest messages.
+// Source: github.com/slackhq/slack-api-docs/issues/4.
 func (s *Sim) history(args Node) Node {
 	channel, exists := s.channel(args.Str("channel"))
 	if !exists {
@@ -61,7 +67,7 @@ func (s *Sim) history(args Node) Node {
 		if pastOldest || enough {
 			break
 		}
-		if m.TS >= oldest && m.Channel == channel.ID && m.ThreadTS == "" && m.EphemeralFor == "" {
+		if inRange(args, *m) && m.Channel == channel.ID && m.ThreadTS == "" && m.EphemeralFor == "" {
 			messages = append(messages, new(*m))
 		}
 	}
@@ -73,14 +79,18 @@ func (s *Sim) history(args Node) Node {
 	return answer
 }
 
-// thread answers conversations.replies. It lists a thread's first message, on every page, and the replies after
-// "oldest", without ephemeral ones.
+// thread answers conversations.replies. It lists a thread's first message, on every page, and the replies that are
+// in range, without ephemeral ones.
 func (s *Sim) thread(args Node) Node {
+	channel, exists := s.channel(args.Str("channel"))
+	if !exists {
+		return refusal("channel_not_found")
+	}
 	root := s.byTS[args.Str("ts")]
-	if root == nil {
+	if root == nil || root.Channel != channel.ID {
 		return refusal("thread_not_found")
 	}
-	replies := slices.DeleteFunc(copies(s.replies[root.TS]), func(m Message) bool { return m.EphemeralFor != "" || m.TS <= args.Str("oldest") })
+	replies := slices.DeleteFunc(copies(s.replies[root.TS]), func(m Message) bool { return m.EphemeralFor != "" || !inRange(args, m) })
 	answer := page(args, "messages", replies)
 	some, _ := answer["messages"].([]Message)
 	answer["messages"] = append([]Message{*root}, some...)

@@ -234,9 +234,6 @@ func (s *Sim) channel(id string) (Channel, bool) {
 	if i := slices.IndexFunc(s.channels, func(c Channel) bool { return c.ID == id }); i >= 0 {
 		return s.channels[i], true
 	}
-	if _, isUser := s.user(id); isUser { // posting to a user opens their direct channel
-		return Channel{ID: DM(id)}, true
-	}
 	return Channel{ID: id}, len(id) > 1 && id[0] == 'D'
 }
 

@@ -77,3 +77,64 @@ func TestAnOversizedAcknowledgementIsDropped(t *testing.T) {
 		t.Fatal(err, s.Violations())
 	}
 }
+
+func TestOnlyANewPostTakesAUsersIDAsItsChannel(t *testing.T) {
+	s, api := start(t)
+	s.SetScopes("chat:write", "im:history", "im:read", "channels:history", "channels:read")
+	s.SetUser(User{ID: "U0ANA"})
+	text := slack.MsgOptionText("hello", false)
+	direct, ts, err := api.PostMessage("U0ANA", text)
+	if err != nil || direct != DM("U0ANA") {
+		t.Fatal(direct, err)
+	}
+	for channel, want := range map[string]string{direct: "<nil>", "U0ANA": "channel_not_found"} {
+		errs := map[string]error{}
+		_, errs["history"] = api.GetConversationHistory(&slack.GetConversationHistoryParameters{ChannelID: channel})
+		_, _, _, errs["replies"] = api.GetConversationReplies(&slack.GetConversationRepliesParameters{ChannelID: channel, Timestamp: ts})
+		_, errs["info"] = api.GetConversationInfo(&slack.GetConversationInfoInput{ChannelID: channel})
+		_, _, errs["members"] = api.GetUsersInConversation(&slack.GetUsersInConversationParameters{ChannelID: channel})
+		_, _, _, errs["update"] = api.UpdateMessage(channel, ts, text)
+		for method, err := range errs {
+			if fmt.Sprint(err) != want {
+				t.Errorf("%s of %s: got %v, want %s", method, channel, err, want)
+			}
+		}
+	}
+}
+
+func TestMessagesAreListedBetweenOldestAndLatest(t *testing.T) {
+	s, api := start(t)
+	s.SetScopes("im:history")
+	ts := map[string]string{}
+	s.change(func() {
+		for _, text := range []string{"a", "b", "c", "d"} {
+			ts[text] = s.add(Message{Channel: "D0ANA", Text: text}).TS
+		}
+		for _, text := range []string{"x", "y", "z"} {
+			ts[text] = s.add(Message{Channel: "D0ANA", ThreadTS: ts["a"], Text: text}).TS
+		}
+	})
+	texts := func(messages []slack.Message) (all string) {
+		for _, m := range messages {
+			all += m.Text
+		}
+		return all
+	}
+	for _, c := range []struct{ oldest, latest, history, replies string }{
+		{"", "", "dcba", "axyz"},
+		{"", "c", "ba", "a"},
+		{"a", "d", "cb", "a"},
+		{"b", "", "dc", "axyz"},
+		{"x", "z", "", "ay"},
+	} {
+		oldest, latest := ts[c.oldest], ts[c.latest]
+		history, err := api.GetConversationHistory(&slack.GetConversationHistoryParameters{ChannelID: "D0ANA", Oldest: oldest, Latest: latest})
+		if err != nil {
+			t.Fatal(err)
+		}
+		replies, _, _, err := api.GetConversationReplies(&slack.GetConversationRepliesParameters{ChannelID: "D0ANA", Timestamp: ts["a"], Oldest: oldest, Latest: latest})
+		if err != nil || texts(history.Messages) != c.history || texts(replies) != c.replies {
+			t.Errorf("%+v: got %q and %q (%v)", c, texts(history.Messages), texts(replies), err)
+		}
+	}
+}

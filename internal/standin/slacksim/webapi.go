@@ -215,7 +215,12 @@ func (s *Sim) checkContent(call Call) Node {
 // chat answers chat.postEphemeral, chat.postMessage and chat.update.
 func (s *Sim) chat(call Call) Node {
 	args := call.Args
-	channel, exists := s.channel(args.Str("channel"))
+	id := args.Str("channel")
+	// Posting to a user opens their direct channel. No other method takes a user's ID in place of a channel's.
+	if _, isUser := s.user(id); isUser && call.Method != "chat.update" {
+		id = DM(id)
+	}
+	channel, exists := s.channel(id)
 	switch badContent := s.checkContent(call); {
 	case badContent != nil:
 		return badContent
