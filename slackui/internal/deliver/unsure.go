@@ -87,7 +87,7 @@ func (s *sender) sendCard(at outgoing.Location, call func(context.Context) error
 func mayLand(err error) bool {
 	_, limited := client.RateLimited(err)
 	connection, _ := errors.AsType[*net.OpError](err)
-	neverSent := connection != nil && connection.Op == "dial"
+	neverSent := connection != nil && (connection.Op == "dial" || connection.Op == "proxyconnect")
 	return err != nil && client.Classify(err) == client.Transient && !limited && !neverSent
 }
 

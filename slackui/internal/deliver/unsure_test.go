@@ -22,6 +22,8 @@ func TestWhichFailedSendsMayLand(t *testing.T) {
 		"bad gateway":      {slack.StatusCodeError{Code: 502}, true},
 		"Slack's own slip": {slack.SlackErrorResponse{Err: "internal_error"}, true},
 		"no connection":    {&url.Error{Err: &net.OpError{Op: "dial", Err: errors.New("refused")}}, false},
+		"no proxy":         {&url.Error{Err: &net.OpError{Op: "proxyconnect", Err: &net.OpError{Op: "dial", Err: errors.New("refused")}}}, false},
+		"reset connection": {&url.Error{Err: &net.OpError{Op: "read", Err: errors.New("reset")}}, true},
 		"rate limit":       {&slack.RateLimitedError{}, false},
 		"refusal":          {slack.SlackErrorResponse{Err: "not_in_channel"}, false},
 	} {
