@@ -127,13 +127,7 @@ func connect(ctx context.Context, credentials Credentials, options ...slack.Opti
 	if err := credentials.trimAndCheck(); err != nil {
 		return nil, err
 	}
-	transport := &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		ForceAttemptHTTP2:   true,
-		MaxIdleConnsPerHost: ThreadsAtOnce,
-		IdleConnTimeout:     time.Minute,
-	}
-	c := New(credentials, transport, options...)
+	c := New(credentials, newTransport(), options...)
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	_, err := c.Identify(ctx)
@@ -144,6 +138,18 @@ func connect(ctx context.Context, credentials Credentials, options ...slack.Opti
 		return c, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	return c, nil
+}
+
+// newTransport returns the transport for calls to Slack, which replaces a dead connection within two calls' timeouts.
+func newTransport() *http.Transport {
+	return &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		ForceAttemptHTTP2:   true,
+		MaxIdleConnsPerHost: ThreadsAtOnce,
+		IdleConnTimeout:     time.Minute,
+		// All calls share one HTTP/2 connection. Without pings, one that falls silent is used until TCP gives up on it.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: CallTimeout, PingTimeout: CallTimeout / 2},
+	}
 }
 
 // Identify returns who the bot is, asking Slack if that is not known yet.
