@@ -6,18 +6,22 @@ import (
 	"strings"
 
 	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
 // This file gets plain text out of the blocks and attachments of other people's messages, so that the hosted agent can
 // read them. Blocks are walked as decoded JSON, which also works for kinds that slack-go does not know.
 
-// Words returns the attachment's text, one part a line, or its fallback if it has none.
+// plain is [WithoutMarkup] for text in which every mention is kept.
+func plain(markup string) string { return WithoutMarkup(markup, "") }
+
+// Words returns the attachment's plain text, one part a line, or its fallback if it has none.
 func (a Attachment) Words() string {
-	lines := []string{a.Pretext, a.Title, a.Text, TextIn(a.Blocks)}
+	lines := []string{plain(a.Pretext), plain(a.Title), plain(a.Text), TextIn(a.Blocks)}
 	for _, field := range a.Fields {
-		lines = append(lines, field.Title+": "+TextIn(field.Value))
+		lines = append(lines, plain(field.Title)+": "+plain(TextIn(field.Value)))
 	}
-	return cmp.Or(joinTexts(lines, "\n"), a.Fallback)
+	return cmp.Or(joinTexts(lines, "\n"), plain(a.Fallback))
 }
 
 // IsPastedTable reports whether the attachment holds only tables that its message's author pasted.
@@ -34,8 +38,9 @@ func (a Attachment) IsPastedTable() bool {
 // textKeys lists, in reading order, the members in which blocks and their elements keep what they show.
 var textKeys = []string{"title", "subtitle", "text", "body", "url", "alt_text", "fields", "elements", "child_blocks"}
 
-// TextIn gathers the text in decoded JSON blocks of any kind, in order. A block with no text is named by its type, such
-// as "[image]". A table gives a line for each row, with " | " between its cells.
+// TextIn gathers the plain text in decoded JSON blocks of any kind, in order. Markup is taken out of mrkdwn, and rich text
+// is kept as it is. A block with no text is named by its type, such as "[image]". A table gives a line for each row, with
+// " | " between its cells.
 func TextIn(blocks any) string {
 	switch v := blocks.(type) {
 	case nil:
@@ -54,13 +59,24 @@ func textInList(items []any) string {
 	for _, item := range items {
 		texts = append(texts, TextIn(item))
 		if element, _ := item.(jsonval.Object); element["type"] == "text" { // These items are runs of one paragraph.
-			separator = " "
+			separator = ""
 		}
 	}
 	return joinTexts(texts, separator)
 }
 
 func textInObject(block jsonval.Object) string {
+	kind := TextIn(block["type"])
+	switch kind {
+	case "mrkdwn":
+		return plain(TextIn(block["text"]))
+	case "plain_text":
+		return render.Unescape(TextIn(block["text"]))
+	case "link":
+		return linkText(TextIn(block["url"]), TextIn(block["text"]))
+	case "emoji":
+		return ":" + TextIn(block["name"]) + ":"
+	}
 	var texts []string
 	for _, key := range textKeys {
 		texts = append(texts, TextIn(block[key]))
@@ -72,10 +88,9 @@ func textInObject(block jsonval.Object) string {
 		}
 		texts = append(texts, strings.Join(cells, " | "))
 	}
-	// An element with no text of its own, such as an emoji or a mention, is known by one of these members.
+	// An element with no text of its own, such as a mention, is known by one of these members.
 	fallback := cmp.Or(TextIn(block["value"]), TextIn(block["name"]), TextIn(block["user_id"]), TextIn(block["channel_id"]))
 	text := cmp.Or(joinTexts(texts, "\n"), fallback)
-	kind := TextIn(block["type"])
 	mayBeEmpty := kind == "" || kind == "divider" || strings.Contains(kind, "text")
 	if text == "" && !mayBeEmpty {
 		return "[" + kind + "]"

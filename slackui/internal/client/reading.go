@@ -140,9 +140,9 @@ func (c *Client) ThreadBefore(ctx context.Context, thread outgoing.Location, sin
 	return all, true, nil
 }
 
-// LastAsked lists up to limit messages that came before post in its direct message, the latest first. It looks back one
+// LastAsked lists the messages that came before post in its direct message, the latest first. It looks back one
 // day and 20 messages at most. It leaves out the bot's own messages, and all replies in threads.
-func (c *Client) LastAsked(ctx context.Context, post conversation.Post, limit int) ([]ReadMessage, error) {
+func (c *Client) LastAsked(ctx context.Context, post conversation.Post) ([]ReadMessage, error) {
 	page, err := c.readPage(ctx, "conversations.history", url.Values{
 		"channel": {post.Channel},
 		"oldest":  {fmt.Sprint(post.At.Add(-24 * time.Hour).Unix())},
@@ -152,8 +152,7 @@ func (c *Client) LastAsked(ctx context.Context, post conversation.Post, limit in
 	if err != nil {
 		return nil, err
 	}
-	asked := slices.DeleteFunc(page.Messages, func(m ReadMessage) bool { return m.TS >= post.TS || c.IsSelf(m.User) })
-	return asked[:min(len(asked), limit)], nil
+	return slices.DeleteFunc(page.Messages, func(m ReadMessage) bool { return m.TS >= post.TS || c.IsSelf(m.User) }), nil
 }
 
 // textMIMEType matches types such as text/plain, application/json and application/x-yaml.
@@ -181,7 +180,8 @@ func (c *Client) Download(ctx context.Context, f File, limit int) (text string, 
 	return strings.ToValidUTF8(text, replacementCharacter), kept.overflowed, nil
 }
 
-// mayGetBotToken reports whether an address is on Slack's file host, over HTTPS, or on the host of APIURL, if that is set.
+// mayGetBotToken reports whether an address is on Slack's file host, over HTTPS, or has the scheme and host of
+// APIURL, if that is set.
 func (c *Client) mayGetBotToken(fileAddress string) bool {
 	address, err := url.Parse(fileAddress)
 	if err != nil || address.Host == "" {
@@ -191,7 +191,7 @@ func (c *Client) mayGetBotToken(fileAddress string) bool {
 		return true
 	}
 	api, err := url.Parse(c.credentials.APIURL)
-	return err == nil && address.Host == api.Host
+	return err == nil && address.Scheme == api.Scheme && address.Host == api.Host
 }
 
 // firstBytes keeps the start of a download. At the limit it writes less than it is given, which ends the copy with

@@ -69,9 +69,9 @@ func (rcv *Receiver) Brief(ctx context.Context, post conversation.Post, since st
 		b.addThread(ctx, outgoing.Location{Channel: post.Channel, TS: post.Thread}, since, post.TS, withoutOwn)
 	case !inChannel && post.Thread == "":
 		// Each of the person's latest messages from the past day began a thread. They come newest first.
-		earlier, err := rcv.Client.LastAsked(ctx, post, earlierThreads)
+		earlier, err := rcv.Client.LastAsked(ctx, post)
 		b.noteIfFailed(err, "Earlier messages")
-		for _, first := range earlier {
+		for _, first := range earlier[:min(len(earlier), earlierThreads)] {
 			// These threads were other conversations, so each is quoted from its start, with the bot's own messages.
 			const fromTheStart = ""
 			b.addThread(ctx, outgoing.Location{Channel: post.Channel, TS: first.TS}, fromTheStart, post.TS, withOwn)
@@ -119,12 +119,12 @@ func (b *briefing) addThread(ctx context.Context, thread outgoing.Location, sinc
 		if !quotable {
 			continue
 		}
-		q := quotation{From: name, At: client.TimeOf(m.TS).UTC().Format("2006-01-02 15:04 UTC"), Text: m.Text}
+		q := quotation{From: name, At: client.TimeOf(m.TS).UTC().Format("2006-01-02 15:04 UTC")}
+		q.Text = client.WithoutMarkup(m.Text, b.rcv.Client.BotUserID())
 		if byApp || b.rcv.Client.IsSelf(m.User) { // An app's content is in its blocks. Its Text is only for notifications.
-			q.Text = cmp.Or(client.TextIn(m.Blocks), m.Text)
+			q.Text = cmp.Or(client.TextIn(m.Blocks), q.Text)
 		}
 		b.addCarried(ctx, m.Carried, q)
-		q.Text = withoutMarkup(q.Text, b.rcv.Client.BotUserID())
 		b.add(q)
 	}
 }
@@ -171,8 +171,7 @@ func (b *briefing) addCarried(ctx context.Context, c client.Carried, q quotation
 		b.add(quotation{From: q.From, At: q.At, File: f.Name, Text: text})
 	}
 	for _, a := range slices.Backward(c.Attachments) {
-		const keepAllMentions = ""
-		inner := quotation{From: "attached to " + q.From, At: q.At, Text: withoutMarkup(a.Words(), keepAllMentions)}
+		inner := quotation{From: "attached to " + q.From, At: q.At, Text: a.Words()}
 		if !a.IsPastedTable() { // Anything else, such as a forwarded message or a link's preview, has its own author.
 			const byApp = false // An attachment has no bot ID.
 			name, quotable := b.vetAuthor(ctx, a.AuthorID, a.AuthorName, byApp)

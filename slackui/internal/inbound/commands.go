@@ -14,6 +14,7 @@ import (
 	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/requests/people"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/slackui/internal/client"
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
@@ -28,7 +29,7 @@ type command struct {
 // person who typed it sees the answer, which goes back to Slack in the command's acknowledgement.
 func (rcv *Receiver) onCommand(ctx context.Context, c command) receipt {
 	const keepAllMentions = "" // in place of the bot's ID, whose mentions would be dropped
-	text := withoutMarkup(c.Text, keepAllMentions)
+	text := client.WithoutMarkup(c.Text, keepAllMentions)
 	word, rest := text, ""
 	if i := strings.IndexFunc(text, unicode.IsSpace); i >= 0 {
 		word, rest = text[:i], strings.TrimSpace(text[i:])
@@ -70,7 +71,7 @@ func help(c command) render.Message {
 		c.asCode("clear CALLER") + " withdraws all of one caller's open requests.",
 		c.asCode("connect LABEL") + " gives you a token for your own agent, if this bot hands those out. " + c.asCode("disconnect LABEL") + " ends it, or all of yours with no label.",
 		c.asCode("signin SERVER") + " lets agents use your own account on a server, and " + c.asCode("signout SERVER") + " ends that.",
-		"Mention me, or send me a message, to talk to the agent. Say only `stop` in its thread to stop it.",
+		"Mention me, or send me a message, to talk to the agent. To stop it, mention me in its thread and say only `stop`.",
 	}, "\n"))
 }
 

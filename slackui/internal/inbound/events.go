@@ -1,13 +1,10 @@
 package inbound
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
@@ -74,7 +71,7 @@ func (rcv *Receiver) onMessage(ctx context.Context, p eventPayload) receipt {
 	}
 	// key names this one message, so that a repeat of it is dropped. It only borrows the form of a conversation's ID.
 	key := deliver.ConversationAt(outgoing.Location{Channel: e.Channel, TS: e.TS})
-	text := withoutMarkup(e.Text, rcv.Client.BotUserID())
+	text := client.WithoutMarkup(e.Text, rcv.Client.BotUserID())
 	isDirect := e.ChannelType == "im"
 	isEmpty := text == "" && post.Carried == nil
 	isInChannelThread := e.ThreadTS != "" && !isDirect
@@ -83,20 +80,20 @@ func (rcv *Receiver) onMessage(ctx context.Context, p eventPayload) receipt {
 		return tell("I do not work in channels that are shared with another organisation.")
 	case rcv.Intake == nil:
 		return tell("I host no agent to talk to. Other agents ask me before they change something, and I post a card for you to decide. `/mastbot help` lists what I can do.")
-	case strings.EqualFold(strings.Trim(text, " .!*_"), "stop"):
-		id, err := rcv.conversationToStop(ctx, post)
+	case isStop(text):
+		ids, err := rcv.conversationsToStop(ctx, post)
 		if err != nil {
 			return receipt{retry: true}
 		}
 		if e.Edited == nil {
-			return rcv.stop(ctx, key, id, sent, author)
+			return rcv.stop(ctx, key, ids, sent, author)
 		}
 		// An edit to "stop" is no repeat of its message, and comes after it. Slack may round an edit's time down to the second.
 		editedAt := client.TimeOf(e.Edited.TS)
 		if !editedAt.After(sent) {
 			editedAt = sent.Add(time.Microsecond)
 		}
-		return rcv.stop(ctx, key+"-"+e.Edited.TS, id, editedAt, author)
+		return rcv.stop(ctx, key+"-"+e.Edited.TS, ids, editedAt, author)
 	// A bare mention in a channel's thread does go to the agent, which is given the thread to read.
 	case isEmpty && !isInChannelThread:
 		return tell("Tell me what you need in the same message, and I will pass it to the agent.")
@@ -126,34 +123,4 @@ func (rcv *Receiver) onMessage(ctx context.Context, p eventPayload) receipt {
 	}
 	rcv.Log.Warn("a message was not stored; Slack will send it again", "channel", e.Channel, "error", err)
 	return receipt{retry: true}
-}
-
-// bracketed matches Slack's markup for links and mentions: <target> or <target|label>.
-var bracketed = regexp.MustCompile(`<([^<>|]*)(?:\|([^<>]*))?>`)
-
-// withoutMarkup turns a message's markup into what its author typed. It drops mentions of self, which is the bot's
-// user ID or "". For example:
-//
-//	<!here>                 @here
-//	<#C1|ops>               #ops
-//	<http://a.test|a.test>  a.test
-//	<https://c.test|docs>   docs (https://c.test)
-func withoutMarkup(text, self string) string {
-	return strings.TrimSpace(render.Unescape(bracketed.ReplaceAllStringFunc(text, func(markup string) string {
-		parts := bracketed.FindStringSubmatch(markup)
-		target, label := parts[1], parts[2]
-		switch {
-		case target == "@"+self:
-			return ""
-		case strings.HasPrefix(target, "!"):
-			return cmp.Or(label, "@"+target[1:])
-		case label == "":
-			return target
-		case strings.HasPrefix(target, "#"), strings.HasPrefix(target, "@"):
-			return target[:1] + label
-		case slices.Contains([]string{label, "http://" + label, "mailto:" + label}, target): // linked by Slack, not by the author
-			return label
-		}
-		return label + " (" + target + ")"
-	})))
 }

@@ -84,7 +84,7 @@ func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
 	if action == render.ActionStop && rcv.Intake != nil { // A bot with no hosted agent has no Intake.
 		key := rand.Text()            // Slack never sends a click again, so there is no repeat to recognise.
 		conversation := about.Request // A Stop button names a conversation, in place of a request.
-		return rcv.stop(ctx, key, conversation, client.TimeOf(in.Actions[0].TS), in.audience())
+		return rcv.stop(ctx, key, []string{conversation}, client.TimeOf(in.Actions[0].TS), in.audience())
 	}
 	// click.Post is only for a message that shows the card. Withdraw and Page backup are buttons of other messages.
 	isCardButton := action != render.ActionWithdraw && action != render.ActionBackup

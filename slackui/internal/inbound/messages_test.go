@@ -8,7 +8,9 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -27,9 +29,12 @@ import (
 type world struct {
 	Store
 	people.Directory
-	values  map[string]work.RawValue
-	inboxes map[string][]conversation.Message
-	thread  string // the messages of every Slack thread, as a JSON array
+	mu         sync.Mutex // guards values and inboxes
+	values     map[string]work.RawValue
+	inboxes    map[string][]conversation.Message
+	thread     string   // the messages of every Slack thread, as a JSON array
+	failingKey string   // a commit that writes this key fails
+	whispers   []string // the private replies so far
 }
 
 func newWorld(t *testing.T) (*world, *Receiver) {
@@ -55,6 +60,8 @@ func (w *world) Member(_ context.Context, id string) (people.Member, error) {
 }
 
 func (w *world) RawValue(_ context.Context, key string) (work.RawValue, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	value := w.values[key]
 	value.Key = key
 	return value, nil
@@ -65,11 +72,18 @@ func (w *world) Requests(context.Context, ...string) ([]*approval.Request, time.
 }
 
 func (w *world) Peek(_ context.Context, id string) (work.Snapshot, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	return work.Snapshot{Conversation: &conversation.Conversation{}, Inbox: w.inboxes[id]}, nil
 }
 
 func (w *world) Commit(_ context.Context, c *work.Commit) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	for _, value := range c.Values {
+		if value.Key == w.failingKey {
+			return work.ErrUnconfirmed
+		}
 		if w.values[value.Key].Version != value.Version {
 			return work.ErrStale
 		}
@@ -85,7 +99,10 @@ func (w *world) Commit(_ context.Context, c *work.Commit) error {
 }
 
 // RoundTrip answers every call of Slack's Web API alike.
-func (w *world) RoundTrip(*http.Request) (*http.Response, error) {
+func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
+	if strings.HasSuffix(r.URL.Path, "chat.postEphemeral") {
+		w.whispers = append(w.whispers, r.FormValue("text"))
+	}
 	recorder := httptest.NewRecorder()
 	_, err := io.WriteString(recorder, `{"ok": true, "user_id": "U0BOT", "messages": `+w.thread+`}`)
 	return recorder.Result(), err
@@ -180,6 +197,33 @@ func TestStopReachesTheAgentInATasksThread(t *testing.T) {
 		mention(t, rcv, `"ts": "3.0", "thread_ts": "1.0", "text": "<@U0BOT> stop"`)
 		if _, stored := w.values[work.Stops.Key(want)]; !stored {
 			t.Errorf("%s was not stopped", want)
+		}
+	}
+}
+
+func TestOnlyMarkupIsTakenOutOfAQuotation(t *testing.T) {
+	const command = `sort <in.txt | uniq >out.txt &amp; kubectl delete pod <name>`
+	const richText = `[{"type": "rich_text", "elements": [{"type": "rich_text_preformatted", "elements": [{"type": "text", "text": "` + command + `"}]}]}]`
+	const table = `[{"type": "table", "rows": [[{"type": "raw_text", "text": "` + command + `"}]]}]`
+	const markup, shown = `<https://c.test|docs> &lt;name&gt; &amp;lt;`, `docs (https://c.test) <name> &lt;`
+	for fields, want := range map[string]string{
+		`"bot_id": "B0PAGER", "blocks": ` + richText:                                                                 command,
+		`"user": "U0BEN", "attachments": [{"blocks": ` + table + `}]`:                                                command,
+		`"bot_id": "B0PAGER", "blocks": [{"type": "section", "text": {"type": "mrkdwn", "text": "` + markup + `"}}]`: shown,
+		`"bot_id": "B0PAGER", "text": "` + markup + `"`:                                                              shown,
+		`"bot_id": "B0PAGER", "attachments": [{"text": "` + markup + `"}]`:                                           shown,
+		`"bot_id": "B0PAGER", "attachments": [{"fallback": "` + markup + `"}]`:                                       shown,
+		`"bot_id": "B0PAGER", "attachments": [{"fields": [{"title": "See", "value": "` + markup + `"}]}]`:            "See: " + shown,
+		`"user": "U0BEN", "text": "<@U0BOT> ` + markup + `"`:                                                         shown,
+	} {
+		w, rcv := newWorld(t)
+		if _, err := rcv.Client.Identify(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		w.thread = `[{"ts": "1.0", ` + fields + `}]`
+		post := conversation.Post{Channel: "C0OPS", TS: "2.0", Thread: "1.0"}
+		if got := rcv.Brief(t.Context(), post, "").QuotedTexts; !slices.Equal(got, []string{want}) {
+			t.Errorf("%s: the agent is given %q", fields, got)
 		}
 	}
 }
