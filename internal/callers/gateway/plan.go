@@ -71,11 +71,7 @@ func planOutcome(plan approval.Plan, preface string) toolResult {
 		}
 		say("Step %d (%s): %s.", i+1, r.Call.Tool, r.State)
 		const noPreface = "" // the plan's first block has it
-		stepResult := outcome(r, noPreface)
-		result.Content = append(result.Content, stepResult.Content...)
-		if len(stepResult.Content) == 0 && stepResult.Structured != nil {
-			say("%s", stepResult.Structured)
-		}
+		result.Content = append(result.Content, outcome(r, noPreface).allAsContent()...)
 	}
 	return result
 }

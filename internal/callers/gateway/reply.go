@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -99,6 +100,32 @@ type toolResult struct {
 	Content    []json.RawMessage `json:"content"`
 	Structured json.RawMessage   `json:"structuredContent,omitempty"`
 	IsError    bool              `json:"isError,omitempty"`
+}
+
+// allAsContent returns a result's content, for an answer that can have no structured content. That is added as a last
+// text, unless one of the texts already says it.
+func (t toolResult) allAsContent() []json.RawMessage {
+	if t.Structured == nil {
+		return t.Content
+	}
+	structured, _, _ := jsonval.Decode(t.Structured)
+	forms := []string{jsonval.Compact(structured)}
+	// Many servers wrap what they also send as text in an object with one member, as in {"result": "ok"}.
+	if object, _ := structured.(jsonval.Object); len(object) == 1 {
+		for _, member := range object {
+			forms = append(forms, jsonval.StringOrJSON(member))
+		}
+	}
+	saysIt := func(item json.RawMessage) bool {
+		var block textBlock
+		_ = json.Unmarshal(item, &block) // anything but a text stays empty
+		parsed, _, err := jsonval.Decode([]byte(block.Text))
+		return slices.Contains(forms, block.Text) || (err == nil && slices.Contains(forms, jsonval.Compact(parsed)))
+	}
+	if slices.ContainsFunc(t.Content, saysIt) {
+		return t.Content
+	}
+	return append(t.Content, blockOf(string(t.Structured)))
 }
 
 func (r *reply) sendResult(result toolResult) error {

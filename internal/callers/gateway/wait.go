@@ -146,9 +146,5 @@ func outcome(r *approval.Request, preface string) (result toolResult) {
 		ending.Reason = ""
 	}
 	explanation := preface + calls.ReportText(calls.Report(ending))
-	// The structured content is dropped below, so it is kept as text wherever it may be all that the tool said.
-	if result.Structured != nil && (len(result.Content) == 0 || result.IsError) {
-		result.Content = append(result.Content, blockOf(string(result.Structured)))
-	}
-	return toolResult{Content: append([]json.RawMessage{blockOf(explanation)}, result.Content...), IsError: isError}
+	return toolResult{Content: append([]json.RawMessage{blockOf(explanation)}, result.allAsContent()...), IsError: isError}
 }

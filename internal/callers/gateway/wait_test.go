@@ -12,6 +12,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 // oneRequest is a store with one request, which never changes.
@@ -45,5 +46,25 @@ func TestProgressSpeaksOfApprovalOnlyWhileOneIsAwaited(t *testing.T) {
 				t.Errorf("while it is %s, the caller is sent %s", state, stream.Body)
 			}
 		})
+	}
+}
+
+func TestAnExplanationCostsNoneOfAToolsStructuredResult(t *testing.T) {
+	for _, output := range []string{
+		`{"content":[{"type":"text","text":"Created."}],"structuredContent":{"id":812345678901234567}}`,
+		`{"content":[],"structuredContent":{"id":812345678901234567}}`,
+		`{"content":[{"type":"text","text":"{\"id\": 812345678901234567}"}],"structuredContent":{"id":812345678901234567}}`,
+		`{"content":[{"type":"text","text":"812345678901234567 ok"}],"structuredContent":{"result":"812345678901234567 ok"}}`,
+	} {
+		r := &approval.Request{Output: json.RawMessage(output)}
+		r.State, r.Ending = approval.Succeeded, &approval.Ending{State: approval.Succeeded}
+		for what, result := range map[string]toolResult{
+			"a call": outcome(r, "It joined another. "),
+			"a plan": planOutcome(approval.Plan{r}, ""),
+		} {
+			if text := jsonval.Compact(result.Content); strings.Count(text, "812345678901234567") != 1 {
+				t.Errorf("%s that gave %s says %s", what, output, text)
+			}
+		}
 	}
 }
