@@ -102,11 +102,29 @@ func mergeJSON(text string, settings jsonval.Object) (string, error) {
 	}
 	if !tree.IsStandard() { // it has comments or trailing commas, which json.Indent refuses
 		tree.Format()
+		removeTrailingCommas(&tree) // Format adds them, and Gemini CLI takes comments but refuses those
 		return tree.String(), nil
 	}
 	var indented bytes.Buffer
 	err = json.Indent(&indented, tree.Pack(), "", "  ")
 	return indented.String(), err
+}
+
+// removeTrailingCommas takes out the comma after the last item of each object and list. In the tree, a last item has
+// that comma if its AfterExtra, which holds any comments after it, is not nil.
+func removeTrailingCommas(tree *hujson.Value) {
+	moveComments := func(last *hujson.Value, beforeBracket *hujson.Extra) {
+		*beforeBracket = slices.Concat(last.AfterExtra, *beforeBracket)
+		last.AfterExtra = nil
+	}
+	for node := range tree.All() {
+		if object, isObject := node.Value.(*hujson.Object); isObject && len(object.Members) > 0 {
+			moveComments(&object.Members[len(object.Members)-1].Value, &object.AfterExtra)
+		}
+		if list, isList := node.Value.(*hujson.Array); isList && len(list.Elements) > 0 {
+			moveComments(&list.Elements[len(list.Elements)-1], &list.AfterExtra)
+		}
+	}
 }
 
 // patchesFor returns the patches that add settings to current, which is the object at a JSON Pointer such as "/hooks".

@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 )
@@ -26,5 +27,17 @@ func TestAMergeReplacesOnlyMastbotsOwnHooks(t *testing.T) {
 	}
 	if again, err := mergeJSON(merged, settings); again != merged {
 		t.Errorf("a second merge gives %s, %v", again, err)
+	}
+}
+
+// Gemini CLI takes the comments out of its settings, and then refuses anything that is not strict JSON.
+func TestAMergeIntoAFileWithCommentsAddsNoTrailingComma(t *testing.T) {
+	const old = "{\n  // my theme\n  \"theme\": \"dark\",\n  \"tools\": [\n    \"a\" // the last\n  ]\n}\n"
+	merged, err := mergeJSON(old, geminiSettings("https://bot.test")[0].Settings)
+	if err != nil || strings.Count(merged, "// my theme")+strings.Count(merged, "// the last") != 2 {
+		t.Fatal(merged, err)
+	}
+	if strict := strings.NewReplacer("// my theme", "", "// the last", "").Replace(merged); !json.Valid([]byte(strict)) {
+		t.Errorf("without its comments, this is not JSON:\n%s", merged)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"os/exec"
@@ -29,8 +30,8 @@ const (
 	maxFileBytes = 64 << 10
 	// maxNameBytes is the longest name that a file may have, and still be sent.
 	maxNameBytes = 200
-	// maxWatchedBytes is the largest file that is checked for changes while the card waits, whether or not it is sent.
-	maxWatchedBytes = 64 << 20
+	// maxHashedBytes is the largest file whose content is checked for changes. A larger one goes by its size and time.
+	maxHashedBytes = 64 << 20
 	// maxPaths is how many of a command's possible paths are looked at.
 	maxPaths = 500
 )
@@ -40,32 +41,40 @@ type surroundings struct {
 	place      approval.Place  // as it is sent with the card
 	wholePlace approval.Place  // with the values that cannot be sent, too
 	files      []approval.File // those that are sent with the card
-	// watched holds the digest of each file that the call names, whether or not it is sent.
-	watched map[string][sha256.Size]byte
+	// watched holds a fingerprint of each file that the call names, whether or not it is sent.
+	watched map[string]string
 }
 
-// readSurroundings reads the surroundings of the call in e. No file outside e.Dir, the agent's folder, is watched or
-// sent. The only program that it runs is git.
+// readSurroundings reads the surroundings of the call in e. No file outside e.Dir, the agent's folder, is sent.
+// The only program that it runs is git.
 func readSurroundings(ctx context.Context, e event) surroundings {
 	// nil leaves out policy.commands, where a team gives effects to its own programs, so those are read as unknown.
 	reading := shell.ReadCall(e.Tool, e.Input, e.Dir, nil)
 	// reading.Folder is where a cd at the start of the command goes, or "". reading.Sets lists the parts of the place
 	// that the command overrides, and which are therefore not known.
 	// Unlike other commands, cd takes ".." out of a path before it follows any link.
-	folder, isInside := relativeInside(e.Dir, filepath.Clean(pathFrom(e.Dir, reading.Folder)))
+	workFolder := filepath.Clean(pathFrom(e.Dir, reading.Folder))
+	words := reading.FileWords()
 	// If the command moves out of the agent's folder, or to one that is missing, its folder counts as not known.
-	if !isInside && reading.Folder != "" {
+	folder, staysInside := relativeInside(e.Dir, workFolder)
+	if !staysInside && reading.Folder != "" {
 		reading.Sets = append(reading.Sets, "folder")
 	}
-	folder = filepath.Join(e.Dir, folder)
-	place := placeOf(ctx, folder, reading)
-	s := surroundings{place: sendable(place), wholePlace: place, watched: map[string][sha256.Size]byte{}}
-	words := reading.FileWords()
+	place := placeOf(ctx, filepath.Join(e.Dir, folder), reading)
+	s := surroundings{place: sendable(place), wholePlace: place, watched: map[string]string{}}
 	for _, word := range words[:min(len(words), maxPaths)] {
-		if name, isInside := relativeInside(e.Dir, pathFrom(folder, word)); isInside {
+		path := pathFrom(workFolder, word)
+		name, isInside := relativeInside(e.Dir, path)
+		if isInside && staysInside {
 			cleaned := filepath.Clean(pathFrom(cmp.Or(reading.Folder, "."), word)) // the form that reading knows it by
 			s.addFile(ctx, e.Dir, name, reading.MayRewrite(filepath.ToSlash(cleaned)))
+			continue
 		}
+		if inHome, hasTilde := strings.CutPrefix(word, "~/"); hasTilde {
+			home, _ := os.UserHomeDir()
+			path = pathFrom(home, inHome)
+		}
+		s.watch(word, path)
 	}
 	return s
 }
@@ -98,24 +107,31 @@ func relativeInside(dir, path string) (name string, _ bool) {
 	return filepath.ToSlash(name), true
 }
 
-// addFile adds a regular file to s.watched. It also adds it to s.files, for the card, if it is small text that git
+// watch adds a regular file to s.watched, and returns its content. It reports false if it did not read the file, which
+// is so for one that is too large or is watched already.
+func (s *surroundings) watch(name, path string) (content []byte, wasRead bool) {
+	info, err := os.Stat(path)
+	if s.watched[name] != "" || err != nil || !info.Mode().IsRegular() {
+		return nil, false
+	}
+	if info.Size() > maxHashedBytes {
+		s.watched[name] = fmt.Sprint(info.Size(), info.ModTime())
+		return nil, false
+	}
+	if info.Size() > 0 { // the files of /proc claim to be empty, and differ at each read
+		content, err = os.ReadFile(path)
+	}
+	s.watched[name] = fmt.Sprintf("%x", sha256.Sum256(content))
+	return content, err == nil
+}
+
+// addFile watches a file inside dir. It also adds it to s.files, for the card, if it is small text that git
 // does not ignore. A file is not sent if the command may rewrite it, if its name suggests credentials (as .env does), or
 // if it holds a private key.
 func (s *surroundings) addFile(ctx context.Context, dir, name string, mayBeRewritten bool) {
-	if _, seen := s.watched[name]; seen {
-		return
-	}
 	path, _ := filepath.EvalSymlinks(filepath.Join(dir, name))
-	info, err := os.Stat(path)
-	if err != nil || !info.Mode().IsRegular() || info.Size() > maxWatchedBytes {
-		return
-	}
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return
-	}
-	s.watched[name] = sha256.Sum256(content)
-	if mayBeRewritten || len(s.files) == maxFiles || len(content) > maxFileBytes || len(name) > maxNameBytes {
+	content, wasRead := s.watch(name, path)
+	if !wasRead || mayBeRewritten || len(s.files) == maxFiles || len(content) > maxFileBytes || len(name) > maxNameBytes {
 		return
 	}
 	text := string(content)

@@ -77,3 +77,33 @@ func TestTheFileOnTheCardIsTheOneThatWouldRun(t *testing.T) {
 		}
 	}
 }
+
+func TestAFileThatIsNotSentIsStillWatched(t *testing.T) {
+	home := t.TempDir()
+	t.Setenv("HOME", home)
+	dir, script := filepath.Join(home, "project"), filepath.Join(home, "scripts", "deploy.sh")
+	write(t, filepath.Join(dir, "README"), "")
+	for _, command := range []string{"bash " + script, "bash ../scripts/deploy.sh", "bash ~/scripts/deploy.sh", "cd ../scripts && bash deploy.sh"} {
+		write(t, script, "echo one")
+		shown := surroundingsOf(t, dir, command)
+		if shown.files != nil || shown.changes(surroundingsOf(t, dir, command)) != "" {
+			t.Errorf("%s sends %v, or changes by itself", command, shown.files)
+		}
+		write(t, script, "echo two")
+		if got := shown.changes(surroundingsOf(t, dir, command)); !strings.Contains(got, "deploy.sh") {
+			t.Errorf("a change to the script of %s gives %q", command, got)
+		}
+	}
+
+	image := filepath.Join(dir, "image.tar")
+	write(t, image, "")
+	ofSize := func(size int64) surroundings {
+		if err := os.Truncate(image, size); err != nil {
+			t.Fatal(err)
+		}
+		return surroundingsOf(t, dir, "scp image.tar prod:")
+	}
+	if got := ofSize(maxHashedBytes + 1).changes(ofSize(maxHashedBytes + 2)); !strings.Contains(got, "image.tar") {
+		t.Errorf("a change to a large file gives %q", got)
+	}
+}
