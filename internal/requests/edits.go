@@ -71,8 +71,17 @@ func (s *Service) admitEditor(ctx context.Context, tx *clickTx) error {
 	if tx.request.State != approval.Pending {
 		return &people.Refusal{Ground: people.Decided}
 	}
-	// A call that runs with the requester's account is theirs alone to edit. Even a draft's preview would read as them.
-	if tx.request.RunsAsAsker && !tx.clicker.Matches(*tx.request.Requester) {
+	return s.requireOwnAccount(ctx, tx, tx.request.Call)
+}
+
+// requireOwnAccount refuses anyone but the requester if a call, its preview or its postcheck uses the requester's own
+// account. An editor would otherwise choose what that account reads or changes.
+func (s *Service) requireOwnAccount(ctx context.Context, tx *clickTx, call approval.Call) error {
+	r := tx.request
+	if r.Requester == nil || tx.clicker.Matches(*r.Requester) {
+		return nil
+	}
+	if r.RunsAsAsker || s.previewsAsAsker(ctx, call) || s.postchecksAsAsker(ctx, call) {
 		return &people.Refusal{Ground: people.EditNotOwn}
 	}
 	return nil
@@ -183,8 +192,8 @@ func (s *Service) missingAfter(ctx context.Context, tx *clickTx, d draft) (int, 
 	return approval.Unfilled(tx.eligibility.terms.Seats, t.roles), err
 }
 
-// admitEdit returns the edited call, or a refusal if policy denies it or the editor could not approve it. It also
-// refuses to give a step other terms than the steps with which it shares a card.
+// admitEdit returns the edited call. It refuses one that policy denies, that the editor could not approve, or that uses
+// someone else's account. It also refuses to give a step other terms than the steps with which it shares a card.
 //
 // The edited call may fall under another rule, so admitEdit sets tx.eligibility and tx.roles anew.
 func (s *Service) admitEdit(ctx context.Context, tx *clickTx, d draft) (approval.Call, error) {
@@ -209,7 +218,7 @@ func (s *Service) admitEdit(ctx context.Context, tx *clickTx, d draft) (approval
 	if refusal != nil {
 		return call, tx.clicker.Refuse(people.EditNeedsOtherApprover)
 	}
-	return call, nil
+	return call, s.requireOwnAccount(ctx, tx, call)
 }
 
 // Edit confirms a draft. One that changes the call makes a new revision, which voids the card's votes. Where

@@ -59,6 +59,8 @@ func (dir *directory) Member(_ context.Context, id string) (people.Member, error
 // harness is one instance of the service, with a clock that a test can move on and a world that previews read.
 type harness struct {
 	origin approval.Origin // of the calls; the hosted agent by default
+	// requester asks for the calls. By default that is ana, known only by her name.
+	requester *approval.Person
 	*store.Store
 	t       *testing.T
 	url     string
@@ -87,7 +89,7 @@ func (d *harness) configure(config policy.Config) {
 		config.Approvers = map[string]string{"ana": "ana", "ben": "ben", "cy": "cy", "guest": "guest"}
 		config.Groups = map[string][]string{"sre": {"ana", "ben", "cy"}}
 	}
-	config.Defaults.Channel, config.ReadOnly = "cards", []policy.Match{{Tools: []string{"get"}}}
+	config.Defaults.Channel, config.ReadOnly = "cards", []policy.Match{{Tools: []string{"get", "get_own"}}}
 	rules, quiet := must(policy.New(config)), slog.New(slog.DiscardHandler)
 	d.service = requests.New(requests.Config{
 		Policy: rules, Store: d, People: people.Finder{Policy: rules, Directory: &d.slack, Log: quiet}, Reader: d, Log: quiet, Retention: 24 * time.Hour,
@@ -126,7 +128,7 @@ func (d *harness) open(tools ...string) []string {
 }
 
 func (d *harness) openCalls(proposed ...approval.Call) []string {
-	opening := requests.Opening{Origin: cmp.Or(d.origin, approval.FromAgent), Conversation: "c", Requester: &approval.Person{Name: "ana"}}
+	opening := requests.Opening{Origin: cmp.Or(d.origin, approval.FromAgent), Conversation: "c", Requester: cmp.Or(d.requester, &approval.Person{Name: "ana"})}
 	for _, call := range proposed {
 		opening.Calls = append(opening.Calls, requests.NewCall{Call: call, Schema: anyN})
 	}
@@ -221,12 +223,12 @@ func (d *harness) step(ids, words []string) error {
 	case "starts":
 		_, err := d.claim(id(words[0]))
 		return err
-	case "runs", "fails":
+	case "runs", "fails", "lapses": // each claims the request first
 		attempt, err := d.claim(id(words[0]))
 		if attempt == nil {
 			return err
 		}
-		state := map[string]approval.State{"runs": approval.Succeeded, "fails": approval.Failed}[words[1]]
+		state := map[string]approval.State{"runs": approval.Succeeded, "fails": approval.Failed, "lapses": approval.Lapsed}[words[1]]
 		return attempt.Finish(ctx, approval.Ending{State: state}, mask.Mask{})
 	}
 	panic("there is no such step: " + words[1])
@@ -269,10 +271,16 @@ func scenarios(t *testing.T, config policy.Config, tools []string, want map[stri
 	}
 }
 
-func (*harness) ServerOf(context.Context, approval.Call) string { return "" }
+// ServerOf puts the tool get_own on the server own, where each person uses their own account. No other tool has a server.
+func (*harness) ServerOf(_ context.Context, call approval.Call) string {
+	if call.Tool == "get_own" {
+		return "own"
+	}
+	return ""
+}
 
 func (*harness) Describe(_ context.Context, call approval.Call) (approval.Call, json.RawMessage, error) {
 	return call, nil, nil
 }
 
-func (*harness) RunsAsPerson(string) bool { return false }
+func (*harness) RunsAsPerson(server string) bool { return server == "own" }

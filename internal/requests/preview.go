@@ -168,6 +168,18 @@ func (s *Service) readsAsAsker(ctx context.Context, derived *policy.Derived, cal
 	return s.cfg.Reader.RunsAsPerson(s.cfg.Reader.ServerOf(ctx, read))
 }
 
+// previewsAsAsker reports whether a call has a preview that reads with the account of whoever asked.
+func (s *Service) previewsAsAsker(ctx context.Context, call approval.Call) bool {
+	previewer := s.cfg.Policy.Previewer(call)
+	return previewer != nil && s.readsAsAsker(ctx, &previewer.Derived, call)
+}
+
+// postchecksAsAsker reports whether a call has a postcheck that reads with the account of whoever asked.
+func (s *Service) postchecksAsAsker(ctx context.Context, call approval.Call) bool {
+	checker := s.cfg.Policy.Postchecker(call)
+	return checker != nil && s.readsAsAsker(ctx, &checker.Derived, call)
+}
+
 // callerMayUse reports whether a caller may use the server of a preview, a postcheck or an Undo. For a person's own
 // agent, that goes by their groups, or by the configuration alone if Slack is slow to answer.
 func (s *Service) callerMayUse(ctx context.Context, read approval.Call) bool {

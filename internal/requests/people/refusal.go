@@ -24,7 +24,7 @@ const (
 	EditDenied             Ground = "edit_denied"    // policy denies the edited call
 	EditNeedsOtherApprover Ground = "edit_beyond"    // they could not approve the edited call
 	EditLeavesSharedCard   Ground = "edit_elsewhere" // the edited step would not belong on its shared card
-	EditNotOwn             Ground = "edit_not_own"   // the call runs with someone else's account
+	EditNotOwn             Ground = "edit_not_own"   // the call, its preview or its postcheck uses someone else's account
 	NoUndo                 Ground = "no_undo"        // the Detail says why no Undo was proposed
 	Unrevealed             Ground = "unread"         // a mask may hide part of a command, and they have not used the card's Reveal button
 	Frozen                 Ground = "frozen"         // no approval is taken during a freeze
@@ -85,7 +85,7 @@ func (r *Refusal) Words() string {
 	case EditNeedsOtherApprover:
 		return "You are not an approver for the edited call: another rule covers it."
 	case EditNotOwn:
-		return "This call runs with the account of whoever asked, so only they may edit it. You can reject it, and say what to change."
+		return "This call, its preview or its postcheck would use the account of whoever asked, so only they may edit it. You can reject it, and say what to change."
 	case NoUndo:
 		return "No Undo was proposed. " + r.Detail
 	case EditLeavesSharedCard:
