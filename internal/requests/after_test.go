@@ -7,6 +7,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/policy"
 )
 
@@ -62,6 +63,7 @@ func TestAPostcheckDoesNotFailACallWhoseUndoHasStarted(t *testing.T) {
 	for undoScript, want := range map[string]approval.Finding{
 		"ben approves 1":           approval.CheckFailed,
 		"ben rejects 1":            approval.CheckFailed,
+		"ben approves 1, 1 lapses": approval.CheckFailed,
 		"ben approves 1, 1 starts": approval.CheckUnreadable,
 		"ben approves 1, 1 fails":  approval.CheckUnreadable,
 		"ben approves 1, 1 runs":   approval.CheckUnreadable,
@@ -77,4 +79,40 @@ func TestAPostcheckDoesNotFailACallWhoseUndoHasStarted(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", undoScript, got, want)
 		}
 	}
+}
+
+func TestTheUndoButtonComesBackOnlyIfNoUndoMayHaveRun(t *testing.T) {
+	for undoScript, comesBack := range map[string]bool{
+		"ben rejects 1":                     true,
+		"ben approves 1, 1 lapses":          true,
+		"ben approves 1, 1 fails":           false,
+		"ben approves 1, 1 starts, 2m pass": false,
+	} {
+		for _, isDeleted := range []bool{false, true} {
+			d := newHarness(t, checkedAndUndoable)
+			ids := d.open("scale")
+			d.do(ids, "ben approves 1, 1 runs, cy undoes 1")
+			undo := d.plan(ids[0])[0].LatestUndo.Request
+			d.do([]string{undo}, undoScript)
+			must(0, d.service.NoteUndo(t.Context(), undo, ""))
+			if isDeleted {
+				d.delete(undo)
+			}
+			hasButton := d.plan(ids[0])[0].Undoable()
+			err := d.service.Undo(t.Context(), d.click("cy", ids[0]))
+			if hasButton != comesBack || (err == nil) != comesBack {
+				t.Errorf("%s (deleted: %t): the button is there: %t, and a tap gives %v", undoScript, isDeleted, hasButton, err)
+			}
+		}
+	}
+}
+
+// delete deletes a request, as the end of its retention does once nothing is left to say in Slack.
+func (d *harness) delete(id string) {
+	ctx := d.t.Context()
+	threads, _, err := d.Take(ctx, work.Demand{Queue: work.Deliveries, Limit: 10})
+	for _, thread := range must(threads, err) {
+		must(0, d.Release(ctx, thread, work.Reschedule{Done: true}))
+	}
+	must(0, d.Commit(ctx, &work.Commit{DeleteRequests: []string{id}}))
 }

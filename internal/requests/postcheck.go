@@ -94,7 +94,7 @@ func (s *Service) checkOnce(ctx context.Context, r *approval.Request, now time.T
 		read.shown = err.Error()
 		return read, nil
 	}
-	undoStarted, err := s.undoHasStarted(ctx, r) // after the read, since an Undo may start during it
+	undo, err := s.latestUndo(ctx, r) // after the read, since an Undo may start during it
 	if err != nil {
 		return read, err
 	}
@@ -111,7 +111,7 @@ func (s *Service) checkOnce(ctx context.Context, r *approval.Request, now time.T
 		read.finding = approval.CheckPassed
 		read.reason = "This holds: " + condition
 	// In the next two cases the call may have worked after all, so the finding stays unreadable.
-	case undoStarted:
+	case undoMayHaveRun(r, undo):
 		read.reason = "An Undo was started before this held: " + condition
 	case now.Sub(r.Ending.Postcheck.Deadline) > tooLateToFail:
 		read.reason = "The bot could not look in time, and this does not hold now: " + condition

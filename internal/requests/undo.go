@@ -41,11 +41,9 @@ func (s *Service) inverseOf(ctx context.Context, plan approval.Plan, r *approval
 		s.cfg.Log.InfoContext(ctx, "a call will have no Undo", "request", r.ID, "error", secrets.Learn(err.Error()).Text(err.Error()))
 		return nil
 	}
+	inverse := &approval.Inverse{Tool: call.Tool, Args: call.Args, Mask: secrets.OnlyValuesIn(call.Args)}
 	// The Undo's card will show what was read here. If that or the call used the requester's account, only they may ask.
-	inverse := &approval.Inverse{Tool: call.Tool, Args: call.Args, Mask: secrets.OnlyValuesIn(call.Args), OnlyRequester: r.RunsAsAsker}
-	if previewer := s.cfg.Policy.Previewer(r.Call); previewer != nil && s.readsAsAsker(ctx, &previewer.Derived, r.Call) {
-		inverse.OnlyRequester = true
-	}
+	inverse.OnlyRequester = r.RunsAsAsker || s.previewsAsAsker(ctx, r.Call)
 	if reading.HasDiff && reading.DiffErr == nil {
 		inverse.Left = json.RawMessage(jsonval.Compact(reading.To)) // the state that the first call should leave behind
 	}
@@ -63,7 +61,7 @@ func inverseCall(undoer *policy.Undoer, first approval.Call, before any) (approv
 }
 
 // Undo proposes the inverse of the clicked request's call, as a request of the person who clicked. That always gets a
-// card. A call has at most one open Undo, and none after one has been claimed.
+// card. A call has at most one open Undo, and none after one that may have run.
 func (s *Service) Undo(ctx context.Context, click Click) error {
 	_, err := s.runClick(ctx, click, func(tx *clickTx) error {
 		if err := s.admitUndo(ctx, tx); err != nil {
@@ -129,38 +127,41 @@ func (s *Service) admitUndo(ctx context.Context, tx *clickTx) error {
 	if r.Inverse.OnlyRequester && !isRequester {
 		return noUndo("This call used the account of whoever asked, so only they may undo it.")
 	}
-	if r.LatestUndo == nil {
-		return nil
-	}
-	// An earlier Undo rules out another, unless it ended without being claimed.
-	earlier, _, _, err := s.load(ctx, r.LatestUndo.Request)
-	deleted := errors.Is(err, work.ErrNotFound)
+	earlier, err := s.latestUndo(ctx, r)
 	switch {
-	case err != nil && !deleted:
+	case err != nil:
 		return err
-	case deleted || wasClaimed(earlier): // one that was deleted may have run
+	case undoMayHaveRun(r, earlier):
 		return noUndo("An Undo of this call has been started already.")
-	case !earlier.State.Ended():
+	case earlier != nil && !earlier.State.Ended():
 		return noUndo(earlier.Requester.String() + " has proposed one already, and its card is open.")
 	}
 	return nil
 }
 
-// wasClaimed reports whether a request got its claim. One that ended unknown with no claim counts, since Redis may
-// have lost that.
-func wasClaimed(r *approval.Request) bool { return r.Claim != nil || r.State.MayHaveRun() }
-
-// undoHasStarted reports whether an Undo of r has been claimed. It reads the Undo's own request, since r.LatestUndo
-// tells of a claim only once the Undo has ended.
-func (s *Service) undoHasStarted(ctx context.Context, r *approval.Request) (bool, error) {
-	if r.LatestUndo == nil {
-		return false, nil
+// latestUndo reads the request of the last Undo that was proposed for first. It is nil if there was none, or if that
+// request has been deleted.
+func (s *Service) latestUndo(ctx context.Context, first *approval.Request) (*approval.Request, error) {
+	if first.LatestUndo == nil {
+		return nil, nil
 	}
-	undo, _, _, err := s.load(ctx, r.LatestUndo.Request)
+	undo, _, _, err := s.load(ctx, first.LatestUndo.Request)
 	if errors.Is(err, work.ErrNotFound) {
-		return r.LatestUndo.Claimed, nil
+		return nil, nil
 	}
-	return err == nil && wasClaimed(undo), err
+	return undo, err
+}
+
+// undoMayHaveRun reports whether an Undo of first may have called its tool. undo is what latestUndo returned.
+// An Undo that lapsed has not, even if it was claimed. One whose claim Redis may have lost has ended unknown.
+func undoMayHaveRun(first, undo *approval.Request) bool {
+	switch noted := first.LatestUndo; {
+	case undo != nil:
+		return undo.State.MayHaveRun()
+	case noted != nil: // its request has been deleted, so it may have run unless some other ending was noted
+		return noted.Claimed || !noted.State.Ended()
+	}
+	return false
 }
 
 // undoCall returns the clicked request's inverse as a new call, or a refusal if that could not be asked for.
@@ -252,7 +253,7 @@ func (s *Service) NoteUndo(ctx context.Context, id, link string) error {
 	latest := approval.LatestUndo{Request: id, State: approval.Pending, Link: link}
 	if undo.State.Ended() {
 		latest.State = undo.State
-		latest.Claimed = wasClaimed(undo)
+		latest.Claimed = undo.State.MayHaveRun()
 		passed := undo.Ending.Postcheck == nil || undo.Ending.Finding() == approval.CheckPassed
 		unedited := undo.Proposed == nil // Proposed keeps the original arguments only after an edit
 		latest.Worked = undo.State == approval.Succeeded && unedited && passed
