@@ -46,7 +46,8 @@ type Covered struct {
 }
 
 // Freeze keeps every change in a scope from starting until Unfreeze. Once it returns nil, no call in that scope can be
-// claimed. Approved requests lapse, and running calls go on. It does not check who gave the order; [Service.Freeze] does.
+// claimed. Running calls go on. Approved requests lapse in [Service.ShowFreezes], or at the latest in [Unfreeze].
+// It does not check who gave the order; [Service.Freeze] does.
 func Freeze(ctx context.Context, store Store, o Order) (Covered, error) {
 	// Replicas store this list as they start. It is the only value of its kind, so its ID is "".
 	known, err := knownScopes.Read(ctx, store, "")
@@ -60,21 +61,7 @@ func Freeze(ctx context.Context, store Store, o Order) (Covered, error) {
 	if scope != "" {
 		sentence = strings.Replace(sentence, "Approvals", "Approvals for "+scope, 1)
 	}
-	covered := Covered{Scope: scope, Unknown: unknown}
-	if err := o.commit(ctx, store, scope, sentence, reason); err != nil {
-		return covered, err
-	}
-	// Lapse the approved requests now, so that their cards say so. Errors are ignored, since any request that this
-	// misses lapses when it is claimed.
-	lapseCtx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	template := work.Commit{Label: work.LabelAdmin}
-	_, _ = changeEachOpen(lapseCtx, store, template, func(c Change, r *approval.Request) {
-		if r.State == approval.Approved && (scope == "" || slices.Contains(scopesOf(r.Call, r.Terms.Rule), scope)) {
-			c.lapse(r, frozenBeforeStart)
-		}
-	})
-	return covered, nil
+	return Covered{Scope: scope, Unknown: unknown}, o.commit(ctx, store, scope, sentence, reason)
 }
 
 // maskReason hides in a freeze's reason all that any open card hides. A freeze must not wait, so if those cards cannot be
@@ -97,15 +84,31 @@ func maskReason(ctx context.Context, store Store, reason string) string {
 // Unfreeze ends the freeze of the scope that an order names, or that of everything if it names none. It returns what
 // is still frozen, even with ErrNotFrozen. It does not check who gave the order.
 func Unfreeze(ctx context.Context, store Store, o Order) (Freezes, error) {
+	return unfreeze(ctx, store, o, storedScopes)
+}
+
+// unfreeze does the work of Unfreeze. scopesOfRequest lists the scopes that a request is in.
+func unfreeze(ctx context.Context, store Store, o Order, scopesOfRequest scopeLister) (Freezes, error) {
 	freezes, err := ReadFreezes(ctx, store)
 	if err != nil {
 		return nil, err
 	}
-	scope, unknown, rest := splitScope(o.Text, slices.Collect(maps.Keys(freezes)))
+	known, err := knownScopes.Read(ctx, store, "")
+	if err != nil {
+		return nil, err
+	}
+	// A known scope counts even if it is not frozen, so that "rule:big scale" is not taken for "rule:big". A frozen one
+	// counts even if the policy no longer has it.
+	scope, unknown, rest := splitScope(o.Text, slices.AppendSeq(known.Data, maps.Keys(freezes)))
 	// While several freezes stand, other text may be a mistyped scope. It must not end the freeze of everything.
 	mayBeMistyped := scope == "" && rest != "" && len(freezes) > 1
-	if unknown != "" || mayBeMistyped {
+	_, isFrozen := freezes[scope]
+	if unknown != "" || mayBeMistyped || !isFrozen {
 		return freezes, ErrNotFrozen
+	}
+	// What was approved before the freeze must not run after it.
+	if err := lapseFrozen(ctx, store, scopesOfRequest); err != nil {
+		return freezes, err
 	}
 	const noSentence, noReason = "", ""
 	err = o.commit(ctx, store, scope, noSentence, noReason)
@@ -204,11 +207,15 @@ func (s *Service) Unfreeze(ctx context.Context, o Order) (Freezes, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Unfreeze(ctx, s.cfg.Store, Order{By: who.Person, Via: o.Via, Text: o.Text})
+	return unfreeze(ctx, s.cfg.Store, Order{By: who.Person, Via: o.Via, Text: o.Text}, s.freezeScopes)
 }
 
-// ShowFreezes stores in each pending request which freeze covers it now, if any, so that its card shows that.
+// ShowFreezes lapses the approved requests that a freeze covers. It also stores in each pending request which freeze covers
+// it now, if any, so that its card shows that. Call it after each freeze and unfreeze, and again after an error.
 func (s *Service) ShowFreezes(ctx context.Context) error {
+	if err := lapseFrozen(ctx, s.cfg.Store, s.freezeScopes); err != nil {
+		return err
+	}
 	freezes, err := ReadFreezes(ctx, s.cfg.Store)
 	if err != nil {
 		return err
@@ -224,6 +231,44 @@ func (s *Service) ShowFreezes(ctx context.Context) error {
 		return nil
 	}
 	return err
+}
+
+// lapseFrozen lapses every approved request that a freeze covers. It skips an unreadable request, which cannot run.
+func lapseFrozen(ctx context.Context, store Store, scopesOfRequest scopeLister) error {
+	for r, err := range store.OpenRequests(ctx) {
+		if err == nil && r.State == approval.Approved {
+			err = lapseIfFrozen(ctx, store, r.ID, scopesOfRequest)
+		}
+		if err != nil && !errors.Is(err, work.ErrUnreadable) {
+			return err
+		}
+	}
+	return nil
+}
+
+// lapseIfFrozen lapses a request if it is approved and a freeze covers it.
+func lapseIfFrozen(ctx context.Context, store Store, id string, scopesOfRequest scopeLister) error {
+	for {
+		plan, now, err := store.Plan(ctx, id)
+		if err != nil {
+			return err
+		}
+		// The freezes are read after the request, so that one which ended before its approval cannot lapse it.
+		freezes, err := ReadFreezes(ctx, store)
+		if err != nil {
+			return err
+		}
+		r := plan.Find(id)
+		if r.State != approval.Approved || freezes.covering(scopesOfRequest(r)) == "" {
+			return nil
+		}
+		commit := &work.Commit{Label: work.LabelAdmin, WaitForRedisReplicas: true}
+		Change{commit: commit, now: now}.lapse(r, frozenBeforeStart)
+		err = store.Commit(ctx, commit)
+		if !errors.Is(err, work.ErrStale) {
+			return err
+		}
+	}
 }
 
 // refuseAsFrozen returns a decide function for runClick that only refuses, quoting the freeze that covers scopes.

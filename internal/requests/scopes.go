@@ -82,6 +82,12 @@ func scopesOf(call approval.Call, rules ...string) []string {
 	return scopes
 }
 
+// scopeLister is Service.freezeScopes, or storedScopes where there is no policy at hand.
+type scopeLister func(*approval.Request) []string
+
+// storedScopes lists the scopes that a request is in, going by the rule that is stored with it.
+func storedScopes(r *approval.Request) []string { return scopesOf(r.Call, r.Terms.Rule) }
+
 // freezeScopes lists the scopes that a request is in. The policy may have changed since the request was made, so it
 // counts both the rule that is stored and the one that matches now.
 func (s *Service) freezeScopes(r *approval.Request) []string {
