@@ -72,8 +72,7 @@ func (r Result) Value() (approval.Args, error) {
 		}
 	}
 	if r.Cut {
-		// More than 256 KiB may be kept here, but calls.Bound cuts it to that before an agent sees it.
-		value["truncated"] = fmt.Sprintf("The result was %d bytes and was cut to 256 KiB.", r.Size)
+		value["truncated"] = calls.CutNote(r.Size, len(jsonval.Compact(value)))
 	}
 	return value, nil
 }

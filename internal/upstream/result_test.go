@@ -75,6 +75,17 @@ func TestOnlyBinaryDataIsLeftOutOfAResult(t *testing.T) {
 	}
 }
 
+func TestACutResultSaysHowMuchOfItIsLeft(t *testing.T) {
+	for _, c := range []struct{ readKiB, givenKiB int }{{68, 68}, {255, 255}, {256, 256}, {1024, 256}} {
+		text := strings.Repeat("x", c.readKiB<<10-100)
+		read := json.RawMessage(`{"content":[{"type":"text","text":"` + text + `"}]}`)
+		given := calls.Outcome(Result{JSON: read, Size: 5_000_000, Cut: true}.Value()).Result
+		if want := fmt.Sprintf("The result was 5000000 bytes and was cut to %d KiB.", c.givenKiB); given["truncated"] != want {
+			t.Errorf("with %d KiB read, it says %q", c.readKiB, given["truncated"])
+		}
+	}
+}
+
 // This takes minutes if each text is looked for along the whole list.
 func TestALongListIsNotGivenTwice(t *testing.T) {
 	var texts, items []string

@@ -112,12 +112,19 @@ func Bound(result map[string]any) (_ approval.Args, changed bool, _ error) {
 	}
 	budget := MaxResultBytes - 1024 // leaves room for the note under "truncated"
 	plain, _ = trim(plain, &budget).(approval.Args)
-	// A result that has been through Bound before keeps the note from then, which gives its original size.
+	// A result that was cut before keeps the note from then, which gives its original size.
 	earlierNote, _ := plain["truncated"].(string)
 	if !strings.HasSuffix(earlierNote, "cut to 256 KiB.") {
-		plain["truncated"] = fmt.Sprintf("The result was %d bytes and was cut to 256 KiB.", len(text))
+		plain["truncated"] = CutNote(len(text), MaxResultBytes)
 	}
 	return plain, true, nil
+}
+
+// CutNote is the sentence that goes under "truncated" in a result of size bytes, of which kept are left. It names no more
+// than MaxResultBytes, since [Bound] cuts a result to that before an agent sees it.
+func CutNote(size, kept int) string {
+	keptKiB := (min(kept, MaxResultBytes) + 1023) / 1024 // rounded up
+	return fmt.Sprintf("The result was %d bytes and was cut to %d KiB.", size, keptKiB)
 }
 
 // limitDepth returns a copy of value in which "…" replaces each list or object that is nested deeper than levels.
