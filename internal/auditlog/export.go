@@ -63,7 +63,14 @@ func (e *exporter) recordWriter(ctx context.Context) func(work.AuditEntry, strin
 			return nil
 		}
 		if e.count == 0 {
-			line += e.follows(ctx, entry.Seq)
+			// This hash lets an export that begins later than the log did be checked against a checkpoint.
+			before, err := e.hashBefore(ctx, entry.Seq)
+			if err != nil {
+				return err
+			}
+			if before != (hash{}) {
+				line += followsMember + hex.EncodeToString(before[:]) + `"`
+			}
 		}
 		e.count++
 		const noHMACKey = "" // only the Trailer gets an HMAC
@@ -71,17 +78,30 @@ func (e *exporter) recordWriter(ctx context.Context) func(work.AuditEntry, strin
 	}
 }
 
-// follows returns the text ,"follows":"HASH", with the hash that the log's own chain had before the record numbered seq.
-// With that, an export which begins at the record can be checked against a checkpoint. It returns "" at the chain's start,
-// and if the hash is not known.
-func (e *exporter) follows(ctx context.Context, seq int64) string {
-	for part := range e.log.Chain(ctx, seq-1) {
-		if before, _ := hashAt(part, seq-1); before != (hash{}) {
-			return followsMember + hex.EncodeToString(before[:]) + `"`
-		}
-		break // only the first part can cover the record
+// hashBefore returns the hash that the log's own chain has before the record numbered seq, or will have once it reaches
+// that record. The hash is zero at the chain's start, and if the chain is damaged there.
+func (e *exporter) hashBefore(ctx context.Context, seq int64) (hash, error) {
+	end, err := e.log.ChainEnd(ctx)
+	if err != nil {
+		return hash{}, err
 	}
-	return ""
+	if end.Last >= seq {
+		for part, err := range e.log.Chain(ctx, seq-1) { // only the first part can cover the record
+			before, _ := hashAt(part, seq-1)
+			return before, err
+		}
+	}
+	running, _ := hashAt(end, end.Last)
+	for entry, err := range e.log.AuditEntries(ctx, end.Last) {
+		if err != nil {
+			return hash{}, err
+		}
+		if entry.Seq >= seq {
+			break
+		}
+		running = nextHash(running, digestOf(lineOf(entry)))
+	}
+	return running, nil
 }
 
 // writeTrailer writes the last line, signed with whichever keys there are, and flushes the export.

@@ -107,7 +107,7 @@ func (r *reader) lastRecord(ctx context.Context) (int64, error) {
 // position is the number of the record after which reading goes on.
 func (r *reader) position() int64 { return max(r.previousSeq, r.after) }
 
-// catchUp visits the records after position, each with its line.
+// catchUp visits the records after position, each with its line. If a visit fails, the next call begins at that record.
 func (r *reader) catchUp(ctx context.Context, visit func(e work.AuditEntry, line string) error) error {
 	start := r.position()
 	for entry, err := range r.log.AuditEntries(ctx, start) {
@@ -120,10 +120,10 @@ func (r *reader) catchUp(ctx context.Context, visit func(e work.AuditEntry, line
 			r.previousHash = nil
 		}
 		line := lineOf(entry)
-		r.note(entry, line)
 		if err := visit(entry, line); err != nil {
 			return err
 		}
+		r.note(entry, line)
 		if len(r.waiting) >= compareEvery {
 			if err := r.compare(ctx); err != nil {
 				return err
