@@ -57,7 +57,7 @@ func Seal(ctx context.Context, o Options, oldKey string) (Sealing, error) {
 		return r.Sealing, err
 	}
 	_, err = r.node.TxPipelined(ctx, func(p redis.Pipeliner) error {
-		p.Set(ctx, sealProofKey, r.newProof(), 0) // this lets the bots in again
+		p.Set(ctx, sealProofKey, r.to.proof(), 0) // this lets the bots in again
 		p.Del(ctx, nextProofKey)
 		return nil
 	})
@@ -70,8 +70,6 @@ type resealer struct {
 	node     redis.Cmdable // the one Redis server that holds all our keys, even in a cluster
 	from, to sealer        // for the old key and the new; with no key, cipher is nil and open returns any value as it is
 }
-
-func (r *resealer) newProof() []byte { return r.to.seal(sealProofKey, nil) }
 
 // begin checks the old and new keys, and that no bot is running. It then marks the store as being converted, so that
 // no bot can open it. done is true if the store has the new key already, and nothing is left to do.
@@ -101,7 +99,7 @@ func (r *resealer) begin(ctx context.Context) (done bool, _ error) {
 		return false, err
 	}
 	// Writing this release's storage format makes earlier releases refuse the store too.
-	return false, r.node.MSet(ctx, sealProofKey, convertingPrefix+proof, nextProofKey, r.newProof(), formatKey, Format).Err()
+	return false, r.node.MSet(ctx, sealProofKey, convertingPrefix+proof, nextProofKey, r.to.proof(), formatKey, Format).Err()
 }
 
 // opens reports whether s has the key that made a proof.
@@ -150,7 +148,7 @@ func (r *resealer) reseal(location, stored string) string {
 func (r *resealer) convert(ctx context.Context, key string) error {
 	kind, _, _ := strings.Cut(strings.TrimPrefix(key, prefix), ":") // "{mastbot}:request:abc" gives "request"
 	switch kind {
-	case "request", "conversation", "delivery", "mark": // records, each with one body; a mark is a work.Value
+	case "request", "conversation", "delivery", "mark", "audit-end": // records, each with one body; a mark is a work.Value
 		return r.convertHash(ctx, key)
 	case "session", "app", "user": // ADK's session state
 		return r.convertHash(ctx, key)

@@ -125,6 +125,12 @@ func (sc *script) raiseTo(key string, least int64) {
 	sc.step(&sc.writes, "raise", []string{key}, least)
 }
 
+// markStore records this release's format, so that older releases refuse the data from then on. In a store that has had
+// no commit, it also records the seal. Every commit does both, since Redis can lose all its data at any time.
+func (sc *script) markStore() {
+	sc.step(&sc.writes, "format", []string{formatKey, sealProofKey}, Format, sc.sealer.proof())
+}
+
 // appendAudit adds a record to the audit log, under the next number.
 func (sc *script) appendAudit(record approval.Record) {
 	stored := sc.sealer.seal(auditKey, sc.pack(record))
@@ -259,10 +265,8 @@ func (s *Store) runScript(ctx context.Context, sc *script) error {
 	if sc.err != nil {
 		return fmt.Errorf("%w: %w", work.ErrUnstorable, sc.err)
 	}
-	if sc.token != noToken && !s.formatWritten.Load() {
-		// The first commit records this release's format, so that older releases refuse the data from then on.
-		sc.raiseTo(formatKey, Format)
-		sc.onSuccess(func() { s.formatWritten.Store(true) })
+	if sc.token != noToken {
+		sc.markStore()
 	}
 	const maxRetries = 20
 	err := s.send(ctx, sc)

@@ -58,6 +58,9 @@ func (s sealer) seal(location string, value []byte) []byte {
 	return s.cipher.Seal([]byte(sealedPrefix), nil, value, []byte(location))
 }
 
+// proof returns a value for sealProofKey, which only this sealer's key opens. It is empty if there is no key.
+func (s sealer) proof() []byte { return s.seal(sealProofKey, nil) }
+
 // open returns the value that was sealed for location. With a key, any other value is work.ErrUnreadable, even
 // one that was never sealed.
 func (s sealer) open(location, stored string) (string, error) {
@@ -105,8 +108,7 @@ func (s *Store) checkSeal(ctx context.Context) error {
 	case !isSealed && hasCommits:
 		return errors.New("MASTBOT_KEY is set, but the store is not sealed; stop the bots and run `mastbot store seal`")
 	case !isSealed:
-		newProof := s.sealer.seal(sealProofKey, nil)
-		if err := s.client.SetNX(ctx, sealProofKey, newProof, 0).Err(); err != nil {
+		if err := s.client.SetNX(ctx, sealProofKey, s.sealer.proof(), 0).Err(); err != nil {
 			return err
 		}
 		return s.checkSeal(ctx) // another process may have sealed it first, with another key

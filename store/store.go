@@ -67,8 +67,7 @@ type Store struct {
 	memory   memoryUse             // how full Redis is
 	observe  func(approval.Record) // called with each committed audit record
 
-	awaitsDisk    atomic.Bool // a round trip at the level waitForDisk must send WAITAOF
-	formatWritten atomic.Bool // a commit of this Store has recorded Format in Redis
+	awaitsDisk atomic.Bool // a round trip at the level waitForDisk must send WAITAOF
 }
 
 // Open connects to Redis. It refuses data that a newer release wrote, or that does not go with the Key.

@@ -65,6 +65,11 @@ while i <= last do
     if deadline > 0 and now() >= deadline then return 'late' end
   elseif step == 'raise' then -- raise the number to a, if it is lower
     if (tonumber(call('GET', key)) or 0) < tonumber(a) then call('SET', key, a) end
+  elseif step == 'format' then -- raise the format to a; b is the seal's proof for the following key, or ""
+    local format = tonumber(call('GET', key)) or 0
+    -- A store that has a format and no proof holds unsealed values, so it must not be marked as sealed.
+    if format == 0 and b ~= '' then call('SETNX', KEYS[k + 1], b) end
+    if format < tonumber(a) then call('SET', key, a) end
   elseif step == 'audit' then -- append a under the next number, which the following key counts
     seq = call('INCR', KEYS[k + 1])
     call('XADD', key, string.format('%d-0', seq), 'r', a)
