@@ -67,11 +67,16 @@ func readStream[T any](ctx context.Context, s *Store, key string, after int64, d
 
 func entryID(number int64) string { return fmt.Sprintf("%d-0", number) }
 
+// entryNumber is the inverse of entryID. It returns 0 for "".
+func entryNumber(id string) int64 {
+	digits, _, _ := strings.Cut(id, "-")
+	return intOrZero(digits)
+}
+
 // splitEntry returns the number in an entry's ID, and its stored value.
 func splitEntry(entry redis.XMessage) (number int64, stored string) {
-	digits, _, _ := strings.Cut(entry.ID, "-")
 	stored, _ = entry.Values[entryField].(string)
-	return intOrZero(digits), stored
+	return entryNumber(entry.ID), stored
 }
 
 // auditRecord reads one audit record, or returns nil if an operator trimmed it away.

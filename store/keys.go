@@ -23,6 +23,7 @@ const (
 	changesKey   = prefix + "changes"     // stream of the IDs of recently saved requests
 	auditKey     = prefix + "audit"       // stream of audit records; an entry's ID is its record's number
 	chainKey     = prefix + "audit-chain" // stream of the hash chain's parts; each has the ID of its last record
+	chainEndKey  = prefix + "audit-end"   // record with a copy of the chain's last part; its version is that part's ID
 	auditSeqKey  = prefix + "audit-seq"   // the number of the last audit record
 	openKey      = prefix + "open"        // sorted set of the requests that have not ended, by age
 	pendingKey   = prefix + "pending"     // sorted set of the requests that await a verdict, by age

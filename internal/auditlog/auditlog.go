@@ -50,7 +50,7 @@ type Log interface {
 	AuditEntries(ctx context.Context, after int64) iter.Seq2[work.AuditEntry, error]
 	// Chain yields the parts of the chain that cover those records. Each part holds the hashes of a run of records.
 	Chain(ctx context.Context, after int64) iter.Seq2[work.ChainPart, error]
-	// ChainEnd returns the newest part of the chain.
+	// ChainEnd returns the newest part of the chain, even if that has been trimmed away.
 	ChainEnd(ctx context.Context) (work.ChainPart, error)
 }
 
