@@ -21,20 +21,22 @@ type Change struct {
 	Time    time.Time `json:"time"`
 	Request string    `json:"request"`
 	// Record is the number of its first record.
-	Record    int64           `json:"record"`
-	Requester string          `json:"requester,omitempty"`
-	Caller    string          `json:"caller,omitempty"`
-	Origin    approval.Origin `json:"origin,omitempty"`
-	Server    string          `json:"server,omitempty"`
-	Tool      string          `json:"tool"`
-	Args      approval.Args   `json:"args"`
-	Diff      []string        `json:"diff,omitempty"`
-	Undoes    string          `json:"undoes,omitempty"` // the ID of the request that it takes back
+	Record      int64           `json:"record"`
+	Requester   string          `json:"requester,omitempty"`
+	Caller      string          `json:"caller,omitempty"`
+	Origin      approval.Origin `json:"origin,omitempty"`
+	Server      string          `json:"server,omitempty"`
+	Tool        string          `json:"tool"`
+	Args        approval.Args   `json:"args"`
+	Diff        []string        `json:"diff,omitempty"`
+	DiffOmitted int             `json:"diff_omitted,omitempty"` // how many more lines the diff had, which were not kept
+	Undoes      string          `json:"undoes,omitempty"`       // the ID of the request that it takes back
 	// HadCard is not set for a call that policy applied or denied.
 	HadCard bool `json:"had_card"`
-	// CardUnknown is set if an earlier release wrote its records, and they do not show whether it had a card.
+	// CardUnknown is set if its records do not show whether it had a card. Either an earlier release wrote them, or the
+	// first of them were trimmed from the log.
 	CardUnknown bool `json:"card_unknown,omitempty"`
-	// Approvers are those who voted for it since its last edit, even if their votes were too few or it was then rejected.
+	// Approvers are those whose votes for it were not made void, even if they were too few or it was then rejected.
 	Approvers  []string `json:"approvers,omitempty"`
 	EditedBy   string   `json:"edited_by,omitempty"`
 	RejectedBy string   `json:"rejected_by,omitempty"`
@@ -54,7 +56,9 @@ type Change struct {
 	involved bool
 	// firstRule is the rule of its call as that was proposed. An edit can move it to another.
 	firstRule string
+	revision  int  // that of its call as it last stood
 	started   bool // the log has the record of its start
+	trimmed   bool // the log lacks the record in which it was asked for
 }
 
 // Source is a log, and the part of it to report on.
@@ -75,9 +79,7 @@ func Changes(ctx context.Context, source Source, visit func(*Change) error) (aud
 		if !c.isSelectedBy(source.Filter) {
 			return nil
 		}
-		// An earlier release recorded no origin. If its call started with no sign of a card, policy applied it.
-		isOfEarlierRelease := c.Asked.Event == approval.EventRequested && c.Asked.Origin == ""
-		c.CardUnknown = isOfEarlierRelease && !c.HadCard && !c.started
+		c.CardUnknown = !c.HadCard && !c.showsNoCard()
 		return visit(c)
 	}
 	const fromTheStart = 0 // a selected change may have begun before the filter's time
@@ -94,6 +96,7 @@ func Changes(ctx context.Context, source Source, visit func(*Change) error) (aud
 			open[r.Request] = c
 		}
 		c.involved = c.involved || source.Filter.Involves(r)
+		voidOnSameCard(open, c, c.voidedBy(r))
 		isLast := c.add(r)
 		if isLast {
 			return finish(c)
@@ -110,6 +113,48 @@ func Changes(ctx context.Context, source Source, visit func(*Change) error) (aud
 		}
 	}
 	return condition, nil
+}
+
+// voidOnSameCard takes some people's votes off the other open changes that share c's card. A vote is for a whole card,
+// but the log may note that it is void in the record of only one step.
+func voidOnSameCard(open map[string]*Change, c *Change, voided []approval.Person) {
+	for _, voter := range voided {
+		for _, other := range open {
+			if other != c && other.card() == c.card() {
+				other.removeVote(voter)
+			}
+		}
+	}
+}
+
+// card returns the ID of its card, which is that of the first request on it.
+func (c *Change) card() string { return cmp.Or(c.Asked.Card, c.Request) }
+
+// voidedBy lists the people whose votes are void after a record that has yet to be added. A record's Voided leaves out its
+// own actor, who loses a vote only by an edit that casts no new one.
+func (c *Change) voidedBy(r approval.Record) []approval.Person {
+	if c.isRevisedBy(r) && r.NoVote {
+		return append([]approval.Person{r.Actor}, r.Voided...)
+	}
+	return r.Voided
+}
+
+// isRevisedBy reports whether a record that has yet to be added changes the call. The event "edited" is also that of a
+// mere note, and of a vote that came with an edit to another step on the card.
+func (c *Change) isRevisedBy(r approval.Record) bool {
+	return r.Event == approval.EventEdited && r.Revision > c.revision
+}
+
+// showsNoCard reports whether its records would have shown a card, if it had had one.
+func (c *Change) showsNoCard() bool {
+	switch {
+	case c.trimmed: // only these endings are sure to list the approvers
+		return slices.Contains([]approval.State{approval.Succeeded, approval.Failed, approval.Unreported}, approval.State(c.Outcome))
+	case c.Asked.Event == approval.EventRequested && c.Asked.Origin == "":
+		// An earlier release recorded no origin, and no sign of a card before the first vote.
+		return c.started
+	}
+	return true
 }
 
 // isSelectedBy reports whether a change passes a filter. It is enough for one of its rules to match.
@@ -146,6 +191,8 @@ func newChange(r approval.Record) *Change {
 		Outcome:   string(approval.Pending),
 		Asked:     r,
 		firstRule: r.Rule,
+		revision:  1,
+		trimmed:   !slices.Contains([]approval.Event{approval.EventRequested, approval.EventDenied, approval.EventDryRun}, r.Event),
 	}
 	if r.Requester != nil {
 		c.Requester = r.Requester.String()
@@ -158,20 +205,21 @@ func (c *Change) add(r approval.Record) (isLast bool) {
 	c.Rule = cmp.Or(r.Rule, c.Rule)
 	c.Policy = cmp.Or(r.Policy, c.Policy)
 	c.Waited = cmp.Or(r.Waited, c.Waited)
-	// Only a call with a card has seats to fill (Needs), or waits for a verdict.
-	c.HadCard = c.HadCard || r.Needs != nil || r.Waited > 0
+	// Only a call with a card has seats to fill (Needs), waits for a verdict, or has approvers.
+	c.HadCard = c.HadCard || r.Needs != nil || r.Waited > 0 || len(r.Approvers) > 0
 	if r.Args != nil {
 		c.Args = r.Args
 	}
-	switch r.Event {
-	case approval.EventRequested:
-		c.Diff = r.Diff
-	case approval.EventEdited:
+	if c.isRevisedBy(r) {
 		c.Asked = r
 		c.EditedBy = r.Actor.String()
 		c.Approvers = nil // an edit voids the earlier votes
-		c.addVote(r)
-	case approval.EventApproved:
+	}
+	c.revision = max(c.revision, r.Revision)
+	switch r.Event {
+	case approval.EventRequested:
+		c.setDiff(r)
+	case approval.EventApproved, approval.EventEdited:
 		c.addVote(r)
 	case approval.EventReminded, approval.EventEscalated, approval.EventPaged:
 		c.HadCard = true
@@ -196,13 +244,26 @@ func (c *Change) add(r approval.Record) (isLast bool) {
 // addVote takes in the record of an approval or an edit. NoVote marks an edit that did not count as its author's vote.
 func (c *Change) addVote(r approval.Record) {
 	c.HadCard = true
-	c.Diff = r.Diff
+	c.setDiff(r)
 	if !r.NoVote && !slices.Contains(c.Approvers, r.Actor.String()) {
 		c.Approvers = append(c.Approvers, r.Actor.String())
 	}
 	if r.Waited > 0 { // only the vote that completes the approval has a wait
 		c.Outcome = string(approval.Approved)
 	}
+}
+
+// removeVote takes a person off its Approvers, which are nil if nobody is left.
+func (c *Change) removeVote(voter approval.Person) {
+	c.Approvers = slices.DeleteFunc(c.Approvers, func(name string) bool { return name == voter.String() })
+	if len(c.Approvers) == 0 {
+		c.Approvers = nil
+	}
+}
+
+func (c *Change) setDiff(r approval.Record) {
+	c.Diff = r.Diff
+	c.DiffOmitted = r.DiffOmitted
 }
 
 // end takes in the record that gives the change its outcome. If that lists approvers, they replace those seen so far.

@@ -38,9 +38,14 @@ func (l records) AuditEntries(_ context.Context, after int64) iter.Seq2[work.Aud
 
 // life returns the records of one request. Each event is a name, or name:actor. The last vote waited for some seconds.
 func life(id string, waited float64, events string) (l records) {
+	revision := 1
 	for word := range strings.FieldsSeq(events) {
 		event, actor, _ := strings.Cut(word, ":")
 		r := approval.Record{Time: time.Now(), Event: approval.Event(event), Request: id, Tool: "scale", Rule: "scaling", Actor: approval.Person{Name: actor}}
+		if r.Event == approval.EventEdited {
+			revision++
+		}
+		r.Revision = revision
 		switch {
 		case event == "postchecked":
 			r.Finding = approval.Finding(actor)

@@ -26,11 +26,11 @@ const (
 // Summary is what a report says of all its changes together.
 type Summary struct {
 	Changes int `json:"changes"`
-	// Ran counts the calls that may have run, and Applied those of them that had no card.
+	// Ran counts the calls that may have run, and Applied those of them that are known to have had no card.
 	Ran          int `json:"ran"`
 	Applied      int `json:"ran_without_card"`
 	FailedChecks int `json:"failed_checks"` // postchecks whose finding was "failed"
-	Undos        int `json:"undos"`
+	Undos        int `json:"undos"`         // those that succeeded, and did not fail a postcheck
 	// Outcomes counts the changes by outcome, and Days by their day in UTC.
 	Outcomes map[string]int `json:"outcomes"`
 	Days     map[string]int `json:"days"`
@@ -87,9 +87,10 @@ func (s *Summary) add(c *Change) {
 	s.Outcomes[c.Outcome]++
 	s.Days[c.Time.UTC().Format(time.DateOnly)]++
 	countIf(&s.Ran, c.Ran())
-	countIf(&s.Applied, c.Ran() && !c.HadCard)
+	countIf(&s.Applied, c.Ran() && !c.HadCard && !c.CardUnknown)
 	countIf(&s.FailedChecks, c.Finding == approval.CheckFailed)
-	countIf(&s.Undos, c.Ran() && c.Undoes != "")
+	worked := approval.State(c.Outcome) == approval.Succeeded && c.Finding != approval.CheckFailed
+	countIf(&s.Undos, worked && c.Undoes != "")
 	for _, name := range c.rules() { // An edit can move a call to a second rule, and it then counts under both.
 		if name == "" {
 			continue
@@ -121,7 +122,7 @@ func (r *Rule) add(c *Change) {
 }
 
 // finish is called once every change has been added. It fills in the warnings, and each rule's median wait and advice.
-func (s *Summary) finish(condition auditlog.LogCondition) {
+func (s *Summary) finish(condition auditlog.LogCondition, filter auditlog.Filter) {
 	if fault := condition.Fault(); fault != nil {
 		s.Warnings = append(s.Warnings, "Do not trust this report: "+fault.Error()+".")
 	}
@@ -134,8 +135,17 @@ func (s *Summary) finish(condition auditlog.LogCondition) {
 		if n := len(r.waits); n > 0 {
 			r.MedianWait = (r.waits[(n-1)/2] + r.waits[n/2]) / 2
 		}
-		r.Advice = r.advice()
+		if selectsWholeRule(filter, r.Name) {
+			r.Advice = r.advice()
+		}
 	}
+}
+
+// selectsWholeRule reports whether a filter selects all of a rule's calls in its span of time. Advice from only some of
+// them could be wrong, since the others may have been rejected.
+func selectsWholeRule(f auditlog.Filter, rule string) bool {
+	selectsOnlyByRule := f == auditlog.Filter{Since: f.Since, Until: f.Until, Rule: f.Rule}
+	return selectsOnlyByRule && f.MatchesNames(approval.Record{Rule: rule})
 }
 
 // advice returns a sentence or two for whoever keeps the policy, or "" if there is nothing to say about the rule.

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 	"time"
 
@@ -32,9 +33,13 @@ func (c *Change) Call() string { return oneLine(approval.Call{Tool: c.Tool, Args
 // When gives its time, in UTC.
 func (c *Change) When() string { return c.Time.UTC().Format(minuteLayout) }
 
-// ShownDiff gives the diff that its card showed, or "".
+// ShownDiff gives the diff that its card showed, or "". Its last line says so if some lines were not kept.
 func (c *Change) ShownDiff() string {
-	return plaintext.SpellInvisible(plaintext.Clip(strings.Join(c.Diff, "\n"), longestText))
+	diff := plaintext.SpellInvisible(plaintext.Clip(strings.Join(c.Diff, "\n"), longestText))
+	if c.DiffOmitted > 0 {
+		diff += fmt.Sprintf("\n… and %d more lines, which were not kept", c.DiffOmitted)
+	}
+	return diff
 }
 
 // AskedBy says who asked.
@@ -62,6 +67,8 @@ func (c *Change) Decision() string {
 		words = "approved by " + strings.Join(c.Approvers, ", ")
 	case c.Approvers != nil:
 		words = "voted for by " + strings.Join(c.Approvers, ", ") + ", but not approved"
+	case c.CardUnknown && c.trimmed:
+		words = "the log no longer shows who approved it"
 	case c.HadCard, c.CardUnknown: // the records of an earlier release may not show whether there was a card
 		words = "approved by nobody"
 	default:

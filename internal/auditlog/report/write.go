@@ -51,7 +51,7 @@ func summarize(ctx context.Context, source Source, visit func(*Change) error) (*
 		summary.add(c)
 		return visit(c)
 	})
-	summary.finish(condition)
+	summary.finish(condition, source.Filter)
 	return summary, err
 }
 
@@ -132,7 +132,7 @@ var columns = []struct {
 	{"args", func(c *Change) string { return jsonval.Compact(c.Args) }},
 	{"diff", func(c *Change) string { return strings.Join(c.Diff, "\n") }},
 	{"had_card", func(c *Change) string {
-		if c.CardUnknown { // the records of an earlier release do not always say
+		if c.CardUnknown { // its records do not say
 			return ""
 		}
 		return strconv.FormatBool(c.HadCard)
@@ -148,6 +148,7 @@ var columns = []struct {
 	{"note", func(c *Change) string { return c.Note }},
 	{"rule", func(c *Change) string { return c.Rule }},
 	{"policy", func(c *Change) string { return c.Policy }},
+	{"diff_omitted", func(c *Change) string { return strconv.Itoa(c.DiffOmitted) }},
 }
 
 func writeCSV(ctx context.Context, out *bufio.Writer, source Source) (*Summary, error) {
