@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 
@@ -53,8 +52,8 @@ func anthropicSender(c Config) sender {
 		option.WithMaxRetries(0),
 		option.WithRequestTimeout(timeout),
 	}
-	if address := cmp.Or(c.BaseURL, os.Getenv("ANTHROPIC_BASE_URL")); address != "" {
-		options = append(options, option.WithBaseURL(address))
+	if c.BaseURL != "" {
+		options = append(options, option.WithBaseURL(c.BaseURL))
 	}
 	service := anthropic.NewMessageService(options...)
 	return func(ctx context.Context, req request) (*model.LLMResponse, error) {

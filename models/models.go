@@ -16,6 +16,7 @@ import (
 	"io"
 	"iter"
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -48,7 +49,8 @@ type Config struct {
 	Provider string
 	// Model is required.
 	Model string
-	// BaseURL replaces the provider's own address, in the form that its SDK takes.
+	// BaseURL replaces the provider's own address, in the form that its SDK takes. It defaults to
+	// GOOGLE_GEMINI_BASE_URL, OPENAI_BASE_URL or ANTHROPIC_BASE_URL.
 	BaseURL string
 	// APIKey defaults to GEMINI_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY. With a BaseURL, the providers OpenAI
 	// and Anthropic need none.
@@ -81,6 +83,9 @@ func New(ctx context.Context, c Config) (_ model.LLM, err error) {
 		if err != nil {
 			return nil, err
 		}
+	}
+	if c.BaseURL == "" && m.provider != Gemini { // Google's SDK reads its own variables.
+		c.BaseURL = os.Getenv(strings.ToUpper(m.provider) + "_BASE_URL")
 	}
 	isOpenAIAPI := m.provider == OpenAI && (c.API == Responses || c.API == ChatCompletions)
 	switch {

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 
 	"github.com/openai/openai-go/v3"
@@ -24,19 +23,25 @@ import (
 // This file translates between ADK's requests and responses, and those of OpenAI's Chat Completions API, which many
 // other servers speak too. It also holds the settings that this API shares with the Responses API in responses.go.
 
-// chatFinishes translates the reasons for which an answer is incomplete. Any other reason is a normal end.
-var chatFinishes = map[string]genai.FinishReason{
-	"length":         genai.FinishReasonMaxTokens,
-	"content_filter": genai.FinishReasonSafety,
+// chatFinish translates the reason for which an answer ended. Servers have many words for a normal end, and some give
+// none. A word that is not known here may mean that the answer broke off, so it is passed on for people to see.
+func chatFinish(reason string) genai.FinishReason {
+	switch strings.ToLower(reason) {
+	case "", "stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "complete", "completed",
+		"tool_calls", "tool_call", "tool_use", "function_call":
+		return genai.FinishReasonStop
+	case "length", "model_length":
+		return genai.FinishReasonMaxTokens
+	case "content_filter":
+		return genai.FinishReasonSafety
+	}
+	return genai.FinishReason(strings.ToUpper(reason))
 }
-
-// openAIBaseURL returns the server's address, or "" for OpenAI's own.
-func openAIBaseURL(c Config) string { return cmp.Or(c.BaseURL, os.Getenv("OPENAI_BASE_URL")) }
 
 // chooseOpenAIAPI returns the configured API, or else the one that suits the server. OpenAI's current models take tools only
 // through Responses, which most other servers lack.
 func chooseOpenAIAPI(c Config) string {
-	address, err := url.Parse(openAIBaseURL(c))
+	address, err := url.Parse(c.BaseURL)
 	// With no host, the SDK uses OpenAI's own address.
 	isOpenAI := err == nil && (address.Host == "" || strings.HasSuffix("."+address.Hostname(), ".api.openai.com"))
 	if isOpenAI {
@@ -52,8 +57,8 @@ func openAIOptions(c Config) []option.RequestOption {
 		option.WithAPIKey(cmp.Or(c.APIKey, "none")), // "none" stands in for the key of a server that needs none
 		option.WithMaxRetries(0),                    // the bot itself retries a turn that fails
 	}
-	if address := openAIBaseURL(c); address != "" {
-		options = append(options, option.WithBaseURL(address))
+	if c.BaseURL != "" {
+		options = append(options, option.WithBaseURL(c.BaseURL))
 	}
 	return options
 }
@@ -76,7 +81,7 @@ func chatSender(c Config) sender {
 			cached: answer.Usage.PromptTokensDetails.CachedTokens,
 			output: answer.Usage.CompletionTokens,
 		}
-		r := newReply(answer.Model, cmp.Or(chatFinishes[first.FinishReason], genai.FinishReasonStop), used)
+		r := newReply(answer.Model, chatFinish(first.FinishReason), used)
 		if fields := reasoningFields(first.Message.RawJSON()); fields != nil {
 			r.addReasoning(string(fields))
 		}

@@ -72,7 +72,6 @@ func TestARefusalKeepsItsWaitAndDropsTheAddress(t *testing.T) {
 }
 
 func TestWhichOfOpenAIsAPIsIsUsed(t *testing.T) {
-	t.Setenv("OPENAI_BASE_URL", "")
 	for c, want := range map[Config]string{
 		{}:                                     Responses,
 		{BaseURL: "https://api.openai.com/v1"}: Responses,
