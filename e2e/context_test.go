@@ -44,6 +44,7 @@ func TestTheAgentSeesWhatPeoplePointAt(t *testing.T) {
 	w.Finished(thread)
 
 	next := w.Follow(thread, ana, scale(3))
+	w.Click(ana, w.Card(2), "Approve") // the agent still has what sam wrote
 	w.Finished(next, "succeeded")
 	lacks(t, w.Model.Prompt(next.Plan), "it began at nine")
 }

@@ -27,6 +27,9 @@ type Message struct {
 	// Resolves is set on the message which says that all of a conversation's alerts have resolved. It withdraws the open
 	// requests, with Text as the reason, and begins no turn.
 	Resolves bool `json:"resolves,omitempty"`
+	// PeopleOnly is set on news or a thread's opening that begins no turn. The agent is given such news only if it is
+	// gathered with other news.
+	PeopleOnly bool `json:"people_only,omitempty"`
 	// Post is where a person wrote it.
 	Post *Post `json:"post,omitempty"`
 	// NewsInterval is set only for news, which is a later message about the conversation's alerts, such as that one more
@@ -53,6 +56,9 @@ type Conversation struct {
 	// OnCards holds the values that its cards have masked. Those values are also masked in the agent's answers,
 	// but are not looked for in the arguments of later calls, since one may be an ordinary word.
 	OnCards mask.Mask `json:"on_cards,omitzero"`
+	// Unvetted is set once a prompt has quoted an app, or someone who may not talk to the agent. It stays set, since the
+	// quotation stays in the session, and the agent's own answers may repeat it.
+	Unvetted bool `json:"unvetted,omitempty"`
 	// StoppedAt is when someone last stopped it. No message from before then is acted on.
 	StoppedAt time.Time `json:"stopped_at,omitzero"`
 	// HeldNotified counts the messages at the front of the inbox whose authors were told that they wait for a parked turn.
@@ -74,7 +80,7 @@ type Conversation struct {
 	// tokens that later ones may hold.
 	Halvings       int       `json:"halvings,omitempty"`
 	Answer         string    `json:"answer,omitempty"` // the start of the agent's last answer, masked
-	Failed         bool      `json:"failed,omitempty"` // the last turn was given up
+	Failed         bool      `json:"failed,omitempty"` // the last turn was given up, or ended with no answer
 	LastProgressAt time.Time `json:"active"`           // when it last made progress; retention counts from here
 }
 
@@ -83,8 +89,8 @@ type Turn struct {
 	Requester *approval.Person `json:"requester,omitempty"`
 	// Asked is the start of the message, masked, for the turn's cards.
 	Asked string `json:"asked,omitempty"`
-	// Unvetted is set if the turn's prompt quotes an app, or someone who may not talk to the agent. The turn's calls
-	// then need a person, even those that the policy would apply.
+	// Unvetted is set if the conversation was unvetted once it had the turn's prompt. The turn's calls then need a
+	// person, even those that the policy would apply.
 	Unvetted bool `json:"unvetted,omitempty"`
 	// Direct is set if the message was written in a direct or group message, which keeps its calls' results private.
 	Direct bool `json:"direct,omitempty"`

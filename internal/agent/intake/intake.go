@@ -101,6 +101,8 @@ type Start struct {
 	Channel string
 	// People are shown Summary, and the agent is given Prompt.
 	Summary, Prompt string
+	// PeopleOnly opens the thread without setting the agent to work.
+	PeopleOnly bool
 }
 
 // conversationID is the same for every Start with the same Key.
@@ -112,7 +114,8 @@ func (s Start) conversationID() string {
 func (in *Intake) Begin(c *work.Commit, start Start) string {
 	id := start.conversationID()
 	c.NewWork = true
-	c.Messages = append(c.Messages, conversation.Message{Conversation: id, Text: start.Prompt, Shown: start.Summary})
+	first := conversation.Message{Conversation: id, Text: start.Prompt, Shown: start.Summary, PeopleOnly: start.PeopleOnly}
+	c.Messages = append(c.Messages, first)
 	// The Slack thread opens with the summary, in which any secret of the prompt is masked.
 	secrets := in.Mask.Learn(start.Prompt)
 	c.Notify(outgoing.ForConversation(id), outgoing.Notice{

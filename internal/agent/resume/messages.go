@@ -32,7 +32,7 @@ const (
 
 // takeMessage begins a turn with the first message of the inbox, or with all the news at its front. News waits until
 // the conversation has been quiet for its NewsInterval. A message that all alerts have resolved begins no turn, and
-// the agent hears of it with the next message. The inbox must not be empty.
+// the agent hears of it with the next message. A message for people only begins none either. The inbox must not be empty.
 func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 	m := w.inbox[0]
 	c := w.conv
@@ -49,6 +49,7 @@ func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 				break
 			}
 			m.Text += "\n\n" + later.Text
+			m.PeopleOnly = m.PeopleOnly && later.PeopleOnly
 			r.taken++
 		}
 	}
@@ -56,6 +57,9 @@ func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 	if m.Resolves {
 		r.nextCommit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Resolved})
 		c.NoteForNextMessage = "Every alert of this thread has resolved."
+		return nil, w.cfg.Store.Commit(ctx, r.nextCommit)
+	}
+	if m.PeopleOnly {
 		return nil, w.cfg.Store.Commit(ctx, r.nextCommit)
 	}
 	// The turn's cards quote the message, with any secrets in it masked.
@@ -102,8 +106,8 @@ func (w *worker) preparePrompt(ctx context.Context, commit *work.Commit, m conve
 		speaker := cmp.Or(m.Author.Name, m.Author.SlackName, m.Author.SlackID)
 		brief := w.cfg.Brief(ctx, *post, c.ReadUpTo)
 		c.ReadUpTo = post.TS
-		c.Turn.Unvetted = brief.Unvetted // it quotes an app or someone who may not ask, so no call is applied without a card
-		c.Turn.Direct = brief.Direct     // it is in a direct or group message, so the calls' results stay private
+		c.Unvetted = c.Unvetted || brief.Unvetted
+		c.Turn.Direct = brief.Direct // it is in a direct or group message, so the calls' results stay private
 		paragraphs = []string{fmt.Sprintf("[%s, %s]\n%s", speaker, post.At.UTC().Format("Mon 2006-01-02 15:04 UTC"), m.Text)}
 		for _, text := range brief.QuotedTexts {
 			w.learnSecrets(text)
@@ -116,6 +120,7 @@ func (w *worker) preparePrompt(ctx context.Context, commit *work.Commit, m conve
 			commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.LeftOutOfInput, Text: w.secrets().Text(missing)})
 		}
 	}
+	c.Turn.Unvetted = c.Unvetted
 	if c.NoteForNextMessage != "" {
 		paragraphs = append(paragraphs, "(Before this message: "+c.NoteForNextMessage+")")
 		c.NoteForNextMessage = ""

@@ -57,7 +57,10 @@ func (r *run) park(ctx context.Context) approval.Plan {
 	}
 	turn := w.conv.Turn
 	opening.Requester = turn.Requester
-	opening.Asked = turn.Asked
+	// The quotations are prose, so they also hide what earlier cards hid, which opening.Secrets leaves out.
+	secrets := w.secrets()
+	opening.Asked = secrets.Text(turn.Asked)
+	opening.Purpose = secrets.Markdown(opening.Purpose)
 	// If the epoch has grown since the turn's message, Redis may have lost an earlier run of this turn. The calls then get
 	// a card even under apply.
 	opening.Doubted = turn.Epoch < w.epoch
@@ -80,9 +83,10 @@ func (r *run) parkedCall(confirmation, callID string, reply []*genai.FunctionCal
 	conv := r.worker.conv
 	parked := requests.NewCall{Call: seen.Call, Schema: seen.Schema, CallID: callID, Confirmation: confirmation}
 	// Two kinds of call get a card even under apply. One is a read that the gate did not park, but whose tool asked for
-	// a confirmation itself. The other is any call of an unvetted turn, which quotes an app or someone who may not talk
-	// to the agent.
-	parked.NeedsPerson = seen.Decision != gate.DecisionPark || conv.Turn.Unvetted
+	// a confirmation itself. The other is any call of an unvetted turn, in which the agent may be following an app or
+	// someone who may not talk to it.
+	isRead := seen.Decision != gate.DecisionPark
+	parked.NeedsPerson = isRead || conv.Turn.Unvetted
 	// A request with an Obstacle lapses as soon as it is made. One obstacle is that the call is blocked.
 	parked.Obstacle = conv.Blocked.Reason(seen.Call.Digest(conv.ID), r.worker.now())
 	// Another is that an earlier call of the reply, on which this one may depend, will not run.
@@ -92,8 +96,8 @@ func (r *run) parkedCall(confirmation, callID string, reply []*genai.FunctionCal
 		namesNoTool := !judged // The gate never sees a call of a tool that does not exist.
 		// The gate parks every change that may run, even under apply. So one that it did not park was refused.
 		isUnparkedChange := proposal.Mutating && proposal.Decision != gate.DecisionPark
-		// A call of a missing tool may have been meant as a change. It is no obstacle to the two kinds of call above.
-		if isUnparkedChange || (namesNoTool && !parked.NeedsPerson) {
+		// A call of a missing tool may have been meant as a change. It is no obstacle to a read.
+		if isUnparkedChange || (namesNoTool && !isRead) {
 			parked.Obstacle = fmt.Sprintf("An earlier call in the same reply (%s) was denied.", earlier.Name)
 			break
 		}

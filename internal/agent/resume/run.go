@@ -188,6 +188,7 @@ func (r *run) conclude(ctx context.Context) (*work.Reschedule, error) {
 	case plan == nil: // The turn is over. The conversation is next due when it is to be deleted.
 		if !r.spoke {
 			r.nextCommit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.GaveUp, Text: "the agent finished without an answer"})
+			w.conv.Failed = true
 		}
 		w.conv.Turn = nil
 		next = &work.Reschedule{After: w.cfg.Retention, Committed: true}

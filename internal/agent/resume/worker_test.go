@@ -53,9 +53,12 @@ func TestWhatKeepsAParkedCallFromGoingAhead(t *testing.T) {
 			conv.Blocked = calls.Blocked{call.Digest("c"): {Words: "was rejected"}}
 		}
 		r := &run{worker: &worker{conv: conv}, proposals: c.proposals}
-		got := r.parkedCall("k", "2", []*genai.FunctionCall{{ID: "1", Name: "backup"}, {ID: "2", Name: "wipe"}}).Obstacle
-		if !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
-			t.Errorf("%s: %q", name, got)
+		for _, unvetted := range []bool{false, true} {
+			conv.Turn.Unvetted = unvetted
+			got := r.parkedCall("k", "2", []*genai.FunctionCall{{ID: "1", Name: "backup"}, {ID: "2", Name: "wipe"}}).Obstacle
+			if !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
+				t.Errorf("%s, unvetted %t: %q", name, unvetted, got)
+			}
 		}
 	}
 }
