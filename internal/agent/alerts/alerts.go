@@ -28,12 +28,12 @@ import (
 const (
 	// groupLife is how long a firing group is remembered after its last notification.
 	groupLife = 25 * time.Hour
-	// lateFor is how long after an occurrence resolves a notification that it fires is ignored as a delayed copy.
+	// lateFor is how long after an occurrence resolves a notification that it fires is taken for a late copy.
 	lateFor = 5 * time.Minute
 	// newsInterval is how often a thread hears of changes, outside a storm.
 	newsInterval = 2 * time.Second
 
-	// hiddenAlerts is an entry in an incident's Firing. It stands for the alerts that Grafana cut from a long list,
+	// hiddenAlerts is an entry in an incident's Firing. It stands for the alerts that the sender cut from a long list,
 	// and keeps the incident open while they may still fire.
 	hiddenAlerts = "hidden"
 
@@ -53,6 +53,9 @@ type Receiver struct {
 type groupState struct {
 	Incidents []*incident          `json:"incidents"`
 	Resolved  map[string]time.Time `json:"resolved,omitempty"` // when each occurrence resolved, kept for lateFor
+	// ResolvedIn holds the conversation in which each of those resolved, or "" if it had none. An entry is removed once
+	// people have been told of a late copy.
+	ResolvedIn map[string]string `json:"resolved_in,omitempty"`
 }
 
 // incident is a set of alerts that fire together.
@@ -74,13 +77,14 @@ func (g Group) id() string { return approval.Digest("alert", g.Key) }
 // decodeGroup reads a stored groupState, and leaves out what has expired. Text that is not JSON is a conversation's
 // ID, as format 1 stored it.
 func decodeGroup(stored string) groupState {
-	state := groupState{Resolved: map[string]time.Time{}}
+	state := groupState{Resolved: map[string]time.Time{}, ResolvedIn: map[string]string{}}
 	if stored != "" {
 		if err := json.Unmarshal([]byte(stored), &state); err != nil {
 			state.Incidents = []*incident{{Conversation: stored, Heard: time.Now()}}
 		}
 	}
 	maps.DeleteFunc(state.Resolved, func(_ string, at time.Time) bool { return time.Since(at) > lateFor })
+	maps.DeleteFunc(state.ResolvedIn, func(occurrence, _ string) bool { return state.Resolved[occurrence].IsZero() })
 	state.Incidents = slices.DeleteFunc(state.Incidents, func(i *incident) bool { return time.Since(i.Heard) > groupLife })
 	return state
 }
@@ -119,8 +123,7 @@ func (s groupState) find(g Group) *incident {
 	return nil
 }
 
-// apply records a notification in an incident and in s.Resolved. It returns the alerts that joined, resolved or started
-// again.
+// apply records a notification in an incident and in s. It returns the alerts that joined, resolved or started again.
 func (s groupState) apply(g Group, to *incident) (changed []alert) {
 	to.Heard = time.Now()
 	wasOpen := len(to.Firing) > 0 || g.Status == "firing"
@@ -128,29 +131,31 @@ func (s groupState) apply(g Group, to *incident) (changed []alert) {
 		name := a.name()
 		_, alreadyResolved := s.Resolved[a.occurrence()]
 		wasFiring := to.Firing[name] != ""
-		fires := a.firing() && !alreadyResolved // A delayed copy does not count.
+		fires := a.firing() && !alreadyResolved // A late copy does not count.
 		resolved := wasFiring && !a.firing()
 		joined := !wasFiring && fires
-		// A later start may be a new outage, if the end of the earlier one was never sent. Occurrences of one alert
-		// differ only in their start times, which are RFC 3339 text from one sender. So they sort as strings, to the second.
-		startedAgain := wasFiring && fires && a.occurrence() > to.Firing[name]
+		// A later start may be a new outage, if the end of the earlier one was never sent.
+		startedAgain := wasFiring && fires && a.startedAfter(to.Firing[name])
 		if resolved || joined || startedAgain {
 			changed = append(changed, a)
 		}
 		if !a.firing() {
 			delete(to.Firing, name)
-		} else if fires {
-			to.Firing[name] = max(to.Firing[name], a.occurrence())
+		} else if joined || startedAgain {
+			to.Firing[name] = a.occurrence()
 		}
 		if !a.firing() && a.StartsAt != "" {
 			s.Resolved[a.occurrence()] = time.Now()
+			if !alreadyResolved {
+				s.ResolvedIn[a.occurrence()] = to.Conversation
+			}
 		}
 	}
 	if g.Status == "resolved" { // any that are left were silenced
 		clear(to.Firing)
 	}
 	delete(to.Firing, hiddenAlerts)
-	if g.mayHideFiring() && wasOpen { // Grafana cut alerts from its list, and those may still fire.
+	if g.mayHideFiring() && wasOpen { // The sender cut alerts from its list, and those may still fire.
 		to.Firing[hiddenAlerts] = hiddenAlerts
 	}
 	return changed
@@ -212,9 +217,15 @@ func (r *Receiver) prepare(ctx context.Context, commit *work.Commit, g Group) (s
 		firing := slices.DeleteFunc(slices.Clone(g.Alerts), func(a alert) bool { return !a.firing() })
 		inc.addNews(commit, "These still fire, and your last try failed. "+investigate, g, firing)
 	}
+	if err != nil {
+		return "", err
+	}
+	if err := r.tellOfLateCopies(ctx, commit, state, g); err != nil {
+		return "", err
+	}
 	stored.Data = jsonval.Compact(state)
 	stored.Save(commit)
-	return inc.Conversation, err
+	return inc.Conversation, nil
 }
 
 // addNews adds to commit a message about some alerts, for the incident's Slack thread and for the agent. The message's

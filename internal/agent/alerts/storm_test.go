@@ -17,8 +17,11 @@ import (
 type memory struct {
 	intake.Store
 	values   map[string]work.RawValue
+	messages []conversation.Message
 	resolved int // how many threads have been resolved
 }
+
+func newMemory() *memory { return &memory{values: map[string]work.RawValue{}} }
 
 func (m *memory) RawValue(_ context.Context, key string) (work.RawValue, error) {
 	value := m.values[key]
@@ -34,6 +37,7 @@ func (m *memory) Commit(_ context.Context, c *work.Commit) error {
 	for _, value := range c.Values {
 		m.values[value.Key] = value
 	}
+	m.messages = append(m.messages, c.Messages...)
 	for _, message := range c.Messages {
 		if message.Resolves {
 			m.resolved++
@@ -49,7 +53,7 @@ func TestAStormResolvesWithoutTheIncidentsThatFellSilent(t *testing.T) {
 	}
 	for _, silentGroup := range []string{"a", "b", "its own"} {
 		synctest.Test(t, func(t *testing.T) {
-			store := &memory{values: map[string]work.RawValue{}}
+			store := newMemory()
 			receiver := Receiver{Intake: &intake.Intake{Policy: rules, Store: store}}
 			send := func(group, name, status string) {
 				g := Group{Key: group, Status: status, Alerts: []alert{{Fingerprint: name, Status: status, StartsAt: "09:00"}}}

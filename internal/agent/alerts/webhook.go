@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
@@ -52,10 +53,21 @@ func (a alert) name() string {
 // occurrence names one spell of firing. Two clusters can have alerts with the same labels, but hardly from the same instant.
 func (a alert) occurrence() string { return a.name() + a.StartsAt }
 
+// startedAfter reports whether the alert began later than another occurrence of itself. Times that are not RFC 3339
+// are compared as text.
+func (a alert) startedAfter(occurrence string) bool {
+	otherStartsAt := strings.TrimPrefix(occurrence, a.name())
+	start, err := time.Parse(time.RFC3339, a.StartsAt)
+	otherStart, otherErr := time.Parse(time.RFC3339, otherStartsAt)
+	if err != nil || otherErr != nil {
+		return a.StartsAt > otherStartsAt
+	}
+	return start.After(otherStart)
+}
+
 // Group is one notification from Alertmanager or Grafana. Nothing in it chooses a channel or an approver.
 type Group struct {
 	Key       string  `json:"groupKey"`
-	Version   string  `json:"version"`
 	Status    string  `json:"status"`      // "firing" or "resolved"
 	Source    string  `json:"externalURL"` // the sender's own address
 	Title     string  `json:"title"`
@@ -84,9 +96,9 @@ func Parse(body []byte) (g Group, _ error) {
 	return g, nil
 }
 
-// mayHideFiring reports whether alerts that were left out may still fire, whatever the Status. Grafana,
-// which sends version 1, sets the Status after it has cut the list of alerts.
-func (g Group) mayHideFiring() bool { return g.Version == "1" && g.Truncated > 0 }
+// mayHideFiring reports whether alerts that were left out may still fire, whatever the Status. Both Alertmanager
+// and Grafana set the Status after they have cut the list of alerts.
+func (g Group) mayHideFiring() bool { return g.Truncated > 0 }
 
 func (a alert) firing() bool { return a.Status != "resolved" }
 
