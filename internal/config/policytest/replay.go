@@ -38,7 +38,7 @@ func Replay(rules *policy.Policy, past *report.Change) Replayed {
 		return Replayed{}
 	}
 	if past.CardUnknown {
-		return Replayed{Unjudged: "an earlier release did not record whether it had a card"}
+		return Replayed{Unjudged: "its records do not show whether it had a card"}
 	}
 	if past.RequesterUnknown() && rules.DependsOnRequester(past.Tool) {
 		return Replayed{Unjudged: "the policy reads who asked, which an earlier release did not record"}
