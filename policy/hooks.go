@@ -47,6 +47,7 @@ func (p *Policy) Effect(call approval.Call, shown approval.Args) approval.Effect
 }
 
 // IsAgentBuiltIn reports whether leave_to_agent is set, and a tool is one of a coding agent's built-in ones.
+// A policy test takes a call of such a tool to come from a hook, since only a policy for hooks has that setting.
 func (p *Policy) IsAgentBuiltIn(tool string) bool {
 	return p.config.LeaveToAgent != nil && slices.Contains(shell.AgentTools(), tool)
 }
@@ -141,7 +142,8 @@ func (h HookCopy) compileFor(tool string) *compiler {
 	const noPath = "" // a path only goes into messages, and Passes shows none
 	for _, r := range config.Rules {
 		if !isForOtherTools(r.Match) {
-			c.rules = append(c.rules, rule{matcher: c.compileMatcher(noPath, r.Match, noCallGlob)})
+			matcher := c.compileMatcher(noPath, r.Match, noCallGlob) // only a deny entry has a glob for the whole call
+			c.rules = append(c.rules, rule{matcher: matcher})
 		}
 	}
 	return c

@@ -87,8 +87,8 @@ func (s *Service) runClick(ctx context.Context, click Click, decide func(*clickT
 			}
 		}
 		if len(commit.Requests) > 0 {
-			tx.change.LapseFollowers(plan)   // ends the later steps that this click has made unsafe
-			tx.change.requireUnchanged(plan) // so that two verdicts on one plan cannot miss each other
+			tx.change.LapseBlockedSteps(plan) // ends the later steps that this click has made unsafe
+			tx.change.requireUnchanged(plan)  // so that two verdicts on one plan cannot miss each other
 		}
 		// The click shows where the card is, in case a crash kept that post from being stored.
 		if click.Post != nil && r.HasCard() {

@@ -105,16 +105,17 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 	}
 	previews.Wait()
 	addQuotes(plan, o, secrets)
-	groupIntoCards(plan)
+	shareCardsByTerms(plan)
 
 	c := s.Change(commit, now.Add(time.Since(began))) // the previews may have taken seconds
 	for i, r := range plan {
 		r.Created = c.now.Add(time.Duration(i) * time.Microsecond) // keeps lists in the proposed order
 		r.Deadline = c.now.Add(r.Terms.ExpireAfter)
-		setOpenSeats(r, nil)
+		var rolesOfVoters [][]string // nobody has voted yet
+		setOpenSeats(r, rolesOfVoters)
 		c.save(r)
 		record := c.record(r, approval.EventRequested, approval.Person{})
-		record.Forced = r.HasCard() && s.appliesWithoutCard(r.Call)
+		record.Forced = r.HasCard() && s.appliesWithoutCard(r.Call) // it has a card although policy says apply
 		c.audit(r, record)
 		if obstacles[i] != "" {
 			c.lapse(r, obstacles[i])
@@ -122,7 +123,7 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 			c.move(r, approval.Approved)
 		}
 	}
-	c.LapseFollowers(plan)
+	c.LapseBlockedSteps(plan)
 	return plan
 }
 
@@ -196,7 +197,7 @@ func (s *Service) termsFor(p NewCall) (_ approval.Terms, _ approval.Authority, o
 	if p.NeedsPerson || !s.appliesWithoutCard(p.Call) {
 		return terms, approval.ByPeople, p.Obstacle
 	}
-	// Policy applies the call. If the top-level setting says apply, the record names that setting in place of a rule.
+	// Policy applies the call. If the top-level setting says apply, the record gives "on_mutation: apply" as its rule.
 	if s.cfg.Policy.OnMutation() == calls.OnMutationApply {
 		terms.Rule = calls.Unattended
 	}

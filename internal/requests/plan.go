@@ -9,9 +9,9 @@ import (
 // This file holds the rules that tie the steps of a plan together: which of them share a card, and when what became
 // of one step keeps the later ones from running.
 
-// LapseFollowers ends each step that may no longer run because of what became of an earlier one. plan must be whole
+// LapseBlockedSteps ends each step that may no longer run because of what became of an earlier one. plan must be whole
 // and in order. The endings are added to the Change's commit, and are stored only when that is sent.
-func (c Change) LapseFollowers(plan approval.Plan) {
+func (c Change) LapseBlockedSteps(plan approval.Plan) {
 	for _, r := range plan {
 		if !r.State.Stoppable() {
 			continue
@@ -57,9 +57,9 @@ func whyEarlierStepBlocks(plan approval.Plan, earlier, r *approval.Request) stri
 	return ""
 }
 
-// groupIntoCards sets Steps on each request of a new plan. Neighbours with the same terms share a card.
+// shareCardsByTerms sets Steps on each request of a new plan. Neighbours with the same terms share a card.
 // A card has the ID of its first request.
-func groupIntoCards(plan approval.Plan) {
+func shareCardsByTerms(plan approval.Plan) {
 	steps := make([]approval.Step, len(plan))
 	for i, r := range plan {
 		steps[i] = approval.Step{Request: r.ID, Tool: r.Call.Tool, Card: r.ID}

@@ -63,7 +63,7 @@ func (s *Service) Postcheck(ctx context.Context, lease work.Lease) (work.Resched
 	c := s.Change(commit, now.Add(time.Since(began)))
 	c.save(r)
 	c.audit(r, r.PostcheckRecord(c.now))
-	c.LapseFollowers(plan)
+	c.LapseBlockedSteps(plan)
 	return work.Reschedule{Done: true}, s.cfg.Store.Commit(ctx, commit)
 }
 

@@ -52,7 +52,7 @@ func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, no
 	}
 	if obstacle != "" {
 		c.lapse(r, obstacle)
-		c.LapseFollowers(plan)
+		c.LapseBlockedSteps(plan)
 	}
 	if !commit.Empty() { // this step or another has ended
 		return nil, s.cfg.Store.Commit(ctx, commit)

@@ -128,7 +128,7 @@ func (c Change) endOverdue(plan approval.Plan) {
 			c.end(r, approval.Ending{State: approval.Unknown, Reason: "Whoever ran it did not report in time."})
 		}
 	}
-	c.LapseFollowers(plan)
+	c.LapseBlockedSteps(plan)
 }
 
 // PageBackup tells a card's backup about it before it escalates. The backup still cannot vote until it does. The

@@ -96,7 +96,7 @@ func (s *Service) Undo(ctx context.Context, click Click) error {
 		first.LatestUndo = &approval.LatestUndo{Request: plan[0].ID, State: approval.Pending}
 		tx.change.save(first) // of two clicks at once, the second then has a stale commit, and makes no request
 		// With LatestUndo set, this lapses the later steps of the first call's plan. They may rely on what is being undone.
-		tx.change.LapseFollowers(tx.plan)
+		tx.change.LapseBlockedSteps(tx.plan)
 		return nil
 	})
 	return err

@@ -86,7 +86,7 @@ func (w *worker) planUpkeep(head *approval.Request) *work.Commit {
 	if i := slices.IndexFunc(w.inbox, func(m conversation.Message) bool { return m.Resolves }); i >= 0 {
 		change.Withdraw(w.plan, approval.Ending{Reason: w.inbox[i].Text})
 	}
-	change.LapseFollowers(w.plan) // These are the steps that an earlier step's ending keeps from running.
+	change.LapseBlockedSteps(w.plan)
 	// The inbox may hold news that alerts have changed. That goes under the pending card too, at most once in each
 	// NewsInterval.
 	news := w.untoldAlertNews()

@@ -55,10 +55,10 @@ type Change struct {
 	// involved is set if the filter's person is in any of its records, or if the filter names nobody.
 	involved bool
 	// firstRule is the rule of its call as that was proposed. An edit can move it to another.
-	firstRule string
-	revision  int  // that of its call as it last stood
-	started   bool // the log has the record of its start
-	trimmed   bool // the log lacks the record in which it was asked for
+	firstRule         string
+	revision          int  // that of its call as it last stood
+	hasStartRecord    bool // the log has the record of its start
+	lacksFirstRecords bool // the log lacks the record in which it was asked for
 }
 
 // Source is a log, and the part of it to report on.
@@ -148,11 +148,11 @@ func (c *Change) isRevisedBy(r approval.Record) bool {
 // showsNoCard reports whether its records would have shown a card, if it had had one.
 func (c *Change) showsNoCard() bool {
 	switch {
-	case c.trimmed: // only these endings are sure to list the approvers
+	case c.lacksFirstRecords: // only these endings are sure to list the approvers
 		return slices.Contains([]approval.State{approval.Succeeded, approval.Failed, approval.Unreported}, approval.State(c.Outcome))
 	case c.Asked.Event == approval.EventRequested && c.Asked.Origin == "":
 		// An earlier release recorded no origin, and no sign of a card before the first vote.
-		return c.started
+		return c.hasStartRecord
 	}
 	return true
 }
@@ -180,19 +180,19 @@ func endsRequest(r approval.Record) bool { return approval.State(r.Event).Ended(
 // newChange begins a change from its first record, which must then be passed to add like any other.
 func newChange(r approval.Record) *Change {
 	c := &Change{
-		Time:      r.Time,
-		Request:   r.Request,
-		Record:    r.Seq,
-		Caller:    r.Caller,
-		Origin:    r.Origin,
-		Server:    r.Server,
-		Tool:      r.Tool,
-		Undoes:    r.Undoes,
-		Outcome:   string(approval.Pending),
-		Asked:     r,
-		firstRule: r.Rule,
-		revision:  1,
-		trimmed:   !slices.Contains([]approval.Event{approval.EventRequested, approval.EventDenied, approval.EventDryRun}, r.Event),
+		Time:              r.Time,
+		Request:           r.Request,
+		Record:            r.Seq,
+		Caller:            r.Caller,
+		Origin:            r.Origin,
+		Server:            r.Server,
+		Tool:              r.Tool,
+		Undoes:            r.Undoes,
+		Outcome:           string(approval.Pending),
+		Asked:             r,
+		firstRule:         r.Rule,
+		revision:          1,
+		lacksFirstRecords: !slices.Contains([]approval.Event{approval.EventRequested, approval.EventDenied, approval.EventDryRun}, r.Event),
 	}
 	if r.Requester != nil {
 		c.Requester = r.Requester.String()
@@ -226,7 +226,7 @@ func (c *Change) add(r approval.Record) (isLast bool) {
 	case approval.EventStarted:
 		c.Time = r.Time
 		c.Outcome = string(approval.Running)
-		c.started = true
+		c.hasStartRecord = true
 	case approval.EventPostchecked:
 		c.Finding = r.Finding
 		return true
@@ -271,7 +271,7 @@ func (c *Change) end(r approval.Record) {
 	c.Outcome = string(r.Event)
 	c.Reason = r.Reason
 	c.Note = r.Note
-	if !c.started {
+	if !c.hasStartRecord {
 		c.Time = r.Time
 	}
 	if r.Approvers != nil {

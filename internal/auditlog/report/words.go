@@ -61,13 +61,13 @@ func (c *Change) Decision() string {
 	switch {
 	case c.RejectedBy != "":
 		words = "rejected by " + c.RejectedBy
-	case c.Approvers != nil && c.Waited == 0 && !c.started && c.Outcome == string(approval.Unknown):
+	case c.Approvers != nil && c.Waited == 0 && !c.hasStartRecord && c.Outcome == string(approval.Unknown):
 		words = "voted for by " + strings.Join(c.Approvers, ", ") // a rewind may have lost the other votes
 	case c.Approvers != nil && (c.Waited > 0 || c.Ran()): // only the vote that completes the approval has a wait
 		words = "approved by " + strings.Join(c.Approvers, ", ")
 	case c.Approvers != nil:
 		words = "voted for by " + strings.Join(c.Approvers, ", ") + ", but not approved"
-	case c.CardUnknown && c.trimmed:
+	case c.CardUnknown && c.lacksFirstRecords:
 		words = "the log no longer shows who approved it"
 	case c.HadCard, c.CardUnknown: // the records of an earlier release may not show whether there was a card
 		words = "approved by nobody"

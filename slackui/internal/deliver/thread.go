@@ -210,7 +210,7 @@ func (s *sender) deliverWorking(tool string) error {
 	conversation, _ := s.thread.Conversation()
 	status := "is working…"
 	if tool != "" {
-		status = "is using " + render.Excerpt(tool, 60) + "…"
+		status = "is using " + render.VisibleExcerpt(tool, 60) + "…"
 	}
 	if s.state.WorkingTS == "" {
 		posted, err := s.post(s.state.Root, render.ProgressLine(tool, conversation))

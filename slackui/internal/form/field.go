@@ -155,7 +155,7 @@ var plainNumber = lazy.Regexp(`^(-?\d+(\.\d+)?)?$`)
 
 // inputs returns a menu for a choice, and otherwise one input for each piece of the text.
 func (f *field) inputs() (blocks []slack.Block) {
-	label := render.Excerpt(cmp.Or(f.label, `""`), 200)
+	label := render.VisibleExcerpt(cmp.Or(f.label, `""`), 200)
 	if f.notation == asChoice {
 		input := slack.NewInputBlock(f.blockID(0), render.Plain(label), f.hint(), f.menu())
 		return []slack.Block{input.WithOptional(!f.Required)}
@@ -226,7 +226,7 @@ func (f *field) menu() *slack.SelectBlockElement {
 
 // hint returns the text under the field's first input, or nil if there is nothing to say.
 func (f *field) hint() *slack.TextBlockObject {
-	description := render.Excerpt(strings.Join(strings.Fields(f.Description), " "), 240)
+	description := render.VisibleExcerpt(strings.Join(strings.Fields(f.Description), " "), 240)
 	last, _ := utf8.DecodeLastRuneInString(description)
 	if description != "" && !strings.ContainsRune(".?!:…", last) {
 		description += "."

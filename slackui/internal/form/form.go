@@ -145,7 +145,7 @@ func (f *Form) exactInput() []slack.Block {
 	var options []*slack.OptionBlockObject
 	for _, field := range f.fields {
 		if field.notation == asText && field.slackMayAlter() && len(options) < render.ChoicesInList {
-			label := render.Excerpt(cmp.Or(field.label, `""`), 70)
+			label := render.VisibleExcerpt(cmp.Or(field.label, `""`), 70)
 			options = append(options, slack.NewOptionBlockObject(field.id, render.Plain(label), nil))
 		}
 	}
@@ -207,7 +207,7 @@ func (f *Form) ErrorsByBlock(err error, edited approval.Args) map[string]string 
 	defaultBlock := f.fields[max(firstChanged, 0)].blockID(firstInput)
 	problems, ok := errors.AsType[schema.FieldErrors](err)
 	if !ok {
-		return map[string]string{defaultBlock: render.Excerpt(render.Explain(err), maxChars)}
+		return map[string]string{defaultBlock: render.VisibleExcerpt(render.Explain(err), maxChars)}
 	}
 	complaints := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(problems)) {
@@ -215,7 +215,7 @@ func (f *Form) ErrorsByBlock(err error, edited approval.Args) map[string]string 
 		if i := slices.IndexFunc(f.fields, func(field *field) bool { return field.Name == key }); i >= 0 {
 			block = f.fields[i].blockID(firstInput)
 		}
-		complaints[block] = render.Excerpt(strings.TrimSpace(complaints[block]+" "+problems.Sentence(key)), maxChars)
+		complaints[block] = render.VisibleExcerpt(strings.TrimSpace(complaints[block]+" "+problems.Sentence(key)), maxChars)
 	}
 	return complaints
 }

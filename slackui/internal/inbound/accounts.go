@@ -27,7 +27,7 @@ func (rcv *Receiver) connect(ctx context.Context, c command, label string) rende
 	token, owned, err := rcv.Tokens.Connect(ctx, approval.Person{SlackID: c.User}, label)
 	var lines []string
 	for _, t := range owned { // all of the person's tokens, with any new one last
-		lines = append(lines, strings.TrimSpace(t.ID+" "+render.Excerpt(t.Label, 40)))
+		lines = append(lines, strings.TrimSpace(t.ID+" "+render.VisibleExcerpt(t.Label, 40)))
 	}
 	list := render.Listing("Your tokens, the newest last", strings.Join(lines, "\n"))
 	switch {

@@ -9,12 +9,12 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// say has ana write text at the top of her direct messages. It returns her private reply, and whether Slack is to send
+// sayStop has ana write "stop" at the top of her direct messages. It returns her private reply, and whether Slack is to send
 // the message again.
-func (w *world) say(t *testing.T, rcv *Receiver, ts, text string) (whisper string, retry bool) {
+func (w *world) sayStop(t *testing.T, rcv *Receiver, ts string) (whisper string, retry bool) {
 	var p eventPayload
 	p.Event.Type, p.Event.ChannelType, p.Event.Channel = "message", "im", "D0ANA"
-	p.Event.User, p.Event.TS, p.Event.Text = "U0ANA", ts, text
+	p.Event.User, p.Event.TS, p.Event.Text = "U0ANA", ts, "stop"
 	w.whispers = nil
 	answer := rcv.onEvent(t.Context(), p)
 	if answer.after != nil {
@@ -30,7 +30,7 @@ func (w *world) isStopped(conversation string) bool {
 
 func TestTheAdviceOnStoppingAsksForAMention(t *testing.T) {
 	w, rcv := newWorld(t)
-	whenIdle, _ := w.say(t, rcv, "1.0", "stop")
+	whenIdle, _ := w.sayStop(t, rcv, "1.0")
 	for _, words := range []string{whenIdle, jsonval.Compact(help(command{}).Blocks)} {
 		if !strings.Contains(words, "To stop it, mention me") {
 			t.Error(words)
@@ -78,7 +78,7 @@ func threeDirectMessages(t *testing.T) (*world, *Receiver) {
 
 func TestAStopAtTheTopOfADirectMessageStopsEveryBusyConversation(t *testing.T) {
 	w, rcv := threeDirectMessages(t)
-	if whisper, retry := w.say(t, rcv, "4.0", "stop"); retry || strings.Count(whisper, "Stopping.") != 1 {
+	if whisper, retry := w.sayStop(t, rcv, "4.0"); retry || strings.Count(whisper, "Stopping.") != 1 {
 		t.Error(whisper, retry)
 	}
 	for id, want := range map[string]bool{"D0ANA-1.0": true, "D0ANA-2.0": false, "D0ANA-3.0": true} {
@@ -91,12 +91,12 @@ func TestAStopAtTheTopOfADirectMessageStopsEveryBusyConversation(t *testing.T) {
 func TestAStopThatMissesOneConversationIsSentAgainForThatOne(t *testing.T) {
 	w, rcv := threeDirectMessages(t)
 	w.failingKey = work.Stops.Key("D0ANA-1.0")
-	if whisper, retry := w.say(t, rcv, "4.0", "stop"); !retry || !strings.Contains(whisper, "not confirmed") || !w.isStopped("D0ANA-3.0") {
+	if whisper, retry := w.sayStop(t, rcv, "4.0"); !retry || !strings.Contains(whisper, "not confirmed") || !w.isStopped("D0ANA-3.0") {
 		t.Fatal(whisper, retry)
 	}
 	w.failingKey = ""
 	delete(w.values, work.Stops.Key("D0ANA-3.0")) // Its worker has acted on the stop.
-	if whisper, retry := w.say(t, rcv, "4.0", "stop"); retry || !w.isStopped("D0ANA-1.0") || w.isStopped("D0ANA-3.0") {
+	if whisper, retry := w.sayStop(t, rcv, "4.0"); retry || !w.isStopped("D0ANA-1.0") || w.isStopped("D0ANA-3.0") {
 		t.Error(whisper, retry)
 	}
 }

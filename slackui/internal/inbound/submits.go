@@ -51,7 +51,7 @@ func (rcv *Receiver) onSubmit(ctx context.Context, in interaction) *slack.ViewSu
 	}
 	rcv.logUnexpected(click, err)
 	const complaintChars = 500
-	return closeOrRefuse(err, map[string]string{render.NoteBlock: render.Excerpt(render.Explain(err), complaintChars)})
+	return closeOrRefuse(err, map[string]string{render.NoteBlock: render.VisibleExcerpt(render.Explain(err), complaintChars)})
 }
 
 // closeOrRefuse closes a form whose submit worked, and otherwise refuses it.

@@ -30,7 +30,7 @@ func (r Room) holds(text string) bool {
 // cut spells out the invisible characters of a text, as in ⟨U+202E⟩, and cuts the result to fit. It reports whether
 // nothing was cut.
 func (r Room) cut(text string) (_ string, whole bool) {
-	shown := Excerpt(text, r.Chars)
+	shown := VisibleExcerpt(text, r.Chars)
 	// Spelling never shortens a text, so the test of the lengths only saves spelling out a huge one.
 	whole = len(shown) >= len(text) && shown == plaintext.SpellInvisible(text)
 	if strings.Count(shown, "\n") >= r.Lines {
@@ -204,20 +204,24 @@ func ShowKey(key string) string {
 func ShowLines(lines []string, space Room) (_ string, whole bool) {
 	const minLineChars = 160
 	count := min(len(lines), space.Lines)
-	share := space.Chars / max(count, 1)
-	perLine := Room{Chars: max(share, minLineChars), Lines: 1}
-	shown := make([]string, count)
-	whole = count == len(lines)
-	for i := range shown {
+	room := space.Chars + len("\n") // every line is charged for a line break, and the last has none
+	share := room/max(count, 1) - len("\n")
+	perLine := Room{Chars: max(share, min(minLineChars, space.Chars)), Lines: 1}
+	var shown []string
+	whole = true
+	for _, line := range lines[:count] {
 		// A line break inside a line is spelled out, so that it cannot forge another line of the diff.
-		line := strings.ReplaceAll(lines[i], "\n", plaintext.Spelling('\n'))
-		var wholeLine bool
-		shown[i], wholeLine = perLine.cut(line)
+		line, wholeLine := perLine.cut(strings.ReplaceAll(line, "\n", plaintext.Spelling('\n')))
+		room -= utf8.RuneCountInString(line) + len("\n")
+		if room < 0 {
+			break
+		}
+		shown = append(shown, line)
 		whole = whole && wholeLine
 	}
-	text, wholeText := space.cut(strings.Join(shown, "\n"))
-	if dropped := len(lines) - count; dropped > 0 {
-		text += fmt.Sprintf("\n… and %d more lines", dropped)
+	if dropped := len(lines) - len(shown); dropped > 0 {
+		shown = append(shown, fmt.Sprintf("… and %d more lines", dropped))
+		whole = false
 	}
-	return text, whole && wholeText
+	return strings.Join(shown, "\n"), whole
 }

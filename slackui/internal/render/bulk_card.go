@@ -28,7 +28,7 @@ func drawBulk(card *approval.Card, compared comparison, space Room) (blocks []sl
 	for _, tool := range compared.tools {
 		if compared.common[tool] != nil {
 			text, whole := space.cut(strings.Join(compared.common[tool], "\n"))
-			common = append(common, Listing("Each "+Excerpt(tool, 64)+", unless its line says otherwise", text))
+			common = append(common, Listing("Each "+VisibleExcerpt(tool, 64)+", unless its line says otherwise", text))
 			isCommonCut[tool] = !whole
 		}
 	}
@@ -39,7 +39,7 @@ func drawBulk(card *approval.Card, compared comparison, space Room) (blocks []sl
 			cutSteps = append(cutSteps, strconv.Itoa(step.IndexInPlan()+1))
 		}
 		if len(compared.tools) > 1 {
-			own = strings.TrimSpace(Excerpt(step.Tool, 64) + " " + own)
+			own = strings.TrimSpace(VisibleExcerpt(step.Tool, 64) + " " + own)
 		}
 		line := fmt.Sprintf("%d. %s%s", step.IndexInPlan()+1, stepMarks(card, step), cmp.Or(own, "(as above)"))
 		if compared.isOutlier[i] {
@@ -71,7 +71,7 @@ func stepMarks(card *approval.Card, r *approval.View) (marks string) {
 		marks += "[undone] "
 	}
 	if wasEdited := r.Proposed != nil; wasEdited {
-		marks += "[edited by " + Excerpt(r.Editor.String(), 40) + "] "
+		marks += "[edited by " + VisibleExcerpt(r.Editor.String(), 40) + "] "
 	}
 	if earlier, repeats := card.Repeats[r.ID]; repeats {
 		marks += fmt.Sprintf("[the same as step %d] ", earlier+1)

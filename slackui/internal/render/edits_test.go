@@ -1,9 +1,12 @@
 package render
 
 import (
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/slackui/internal/rendertest"
@@ -60,6 +63,18 @@ func TestOnlyAnOldAndANewTextArePaired(t *testing.T) {
 		shown, _ := ShowArgs(approval.Args{c.oldKey: c.text, c.newKey: "other"}, argsRoom)
 		if strings.Contains(shown, "→") != c.paired {
 			t.Errorf("%s and %s are shown as:\n%s", c.oldKey, c.newKey, shown)
+		}
+	}
+}
+
+func TestADiffCountsEveryLineThatItLeavesOut(t *testing.T) {
+	for _, c := range []struct{ lines, length int }{{20, 150}, {10, 150}, {20, 5}, {3, 2000}, {1, 2000}, {12, 83}} {
+		line := "+ " + strings.Repeat("x", c.length)
+		text, _ := ShowLines(slices.Repeat([]string{line}, c.lines), Room{Chars: 1000, Lines: 12})
+		shown, note, _ := strings.Cut(text, "\n… and ")
+		left, _ := strconv.Atoi(strings.TrimSuffix(note, " more lines"))
+		if strings.Count(shown, "+ ")+left != c.lines || utf8.RuneCountInString(shown) > 1000 {
+			t.Errorf("of %d lines of %d, it shows %d and counts %d more", c.lines, c.length, strings.Count(shown, "+ "), left)
 		}
 	}
 }

@@ -44,7 +44,7 @@ func headline(tool string, args approval.Args, digest string, limit int) string 
 	target := targetOf(args)
 	// whole is set while the title leaves nothing out. A title that names a manifest leaves out its body.
 	whole := !target.inManifest
-	title := Excerpt(cmp.Or(strings.TrimSpace(tool), "(unnamed tool)"), maxToolChars)
+	title := VisibleExcerpt(cmp.Or(strings.TrimSpace(tool), "(unnamed tool)"), maxToolChars)
 	for _, word := range target.words {
 		shown := word
 		if strings.Contains(word, "/") { // A long path may take only half of the title.
@@ -210,7 +210,7 @@ func headerOf(card *approval.Card) string {
 	}
 	var tools []string
 	for _, r := range card.Steps {
-		tools = append(tools, Excerpt(r.Tool, maxToolChars))
+		tools = append(tools, VisibleExcerpt(r.Tool, maxToolChars))
 	}
 	return plaintext.Clip(fmt.Sprintf("%d steps: %s", len(tools), strings.Join(slices.Compact(tools), ", ")), maxHeader)
 }
@@ -218,7 +218,7 @@ func headerOf(card *approval.Card) string {
 // actionAndTarget names a step by its tool and its target alone, in at most limit characters.
 func actionAndTarget(r *approval.View, limit int) string {
 	words := targetOf(r.Args).words
-	return Excerpt(strings.Join(append([]string{r.Tool}, words...), " "), limit)
+	return VisibleExcerpt(strings.Join(append([]string{r.Tool}, words...), " "), limit)
 }
 
 // stepTitle names a step's call as it would run now, with any edit, in at most limit characters.
@@ -230,7 +230,7 @@ func stepTitle(r *approval.View, limit int) string {
 // because they may not see the new arguments, and the agent's own are no longer what runs.
 func stepTitleHidingEdit(r *approval.View, limit int) string {
 	if r.Proposed != nil {
-		return Excerpt(r.Tool, limit)
+		return VisibleExcerpt(r.Tool, limit)
 	}
 	return stepTitle(r, limit)
 }

@@ -168,7 +168,7 @@ const MayNotStop = "Only the person who asked, or an approver, may stop this."
 
 // UnpostedLine sums up, as plain text, a request that ended before its card was posted.
 func UnpostedLine(r *approval.View) string {
-	return fmt.Sprintf("%s from %s: %s", Excerpt(r.Tool, 40), Excerpt(r.Caller, 30), r.State)
+	return fmt.Sprintf("%s from %s: %s", VisibleExcerpt(r.Tool, 40), VisibleExcerpt(r.Caller, 30), r.State)
 }
 
 // Unposted draws one message from lines that [UnpostedLine] wrote. A repeated line is given once, with its count.

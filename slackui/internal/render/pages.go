@@ -47,7 +47,7 @@ func NewPages(card *approval.Card, about Ref, unmasked map[string]approval.Args)
 		}
 		step := "" // begins each caption
 		if card.Shared() {
-			step = fmt.Sprintf("%d. %s · ", r.IndexInPlan()+1, Excerpt(r.Tool, 64))
+			step = fmt.Sprintf("%d. %s · ", r.IndexInPlan()+1, VisibleExcerpt(r.Tool, 64))
 		}
 		if card.Shared() && r.State == approval.Rejected {
 			step += "rejected · "
@@ -64,7 +64,7 @@ func NewPages(card *approval.Card, about Ref, unmasked map[string]approval.Args)
 func NewFilePages(card *approval.Card, about Ref, files []approval.File) Pages {
 	p := Pages{card: card, about: about, pages: [][]slack.Block{nil}}
 	for _, file := range files {
-		caption := Excerpt(file.Name, maxTitleChars)
+		caption := VisibleExcerpt(file.Name, maxTitleChars)
 		if card.Lead().Proposed != nil { // Someone has edited the call.
 			caption += ", as it was sent before the edit"
 		}

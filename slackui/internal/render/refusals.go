@@ -26,15 +26,15 @@ func Explain(err error) string {
 // RefusalWords is [Explain] as mrkdwn. Where it helps, it adds who decided or who is still needed.
 func RefusalWords(err error) string {
 	const maxCharacters = 600
-	words := Escape(Excerpt(Explain(err), maxCharacters))
+	words := Escape(VisibleExcerpt(Explain(err), maxCharacters))
 	refusal, ok := errors.AsType[*people.Refusal](err)
 	if !ok || refusal.Request == nil {
 		return words
 	}
 	r := refusal.Request
 	switch refusal.Ground {
-	case people.Decided: // The request is past the point at which they could do this.
-		if r.State == approval.Pending {
+	case people.Decided: // The request's state does not allow what they tried.
+		if r.State == approval.Pending { // such as to record what happened; there is no decision to tell them of
 			break
 		}
 		writePeople := mentionsOf // as Slack mentions, and not as plain names

@@ -37,13 +37,13 @@ func SpellProse(text string) string {
 	})
 }
 
-// Excerpt writes out the invisible characters in text, and cuts it to limit characters. It does not escape it.
-func Excerpt(text string, limit int) string {
+// VisibleExcerpt writes out the invisible characters in text, and cuts it to limit characters. It does not escape it.
+func VisibleExcerpt(text string, limit int) string {
 	// The first cut saves spelling out a huge text. The second is needed because spelling makes a text longer.
 	return plaintext.Clip(plaintext.SpellInvisible(plaintext.Clip(text, limit)), limit)
 }
 
-// proseExcerpt is [Excerpt] with [SpellProse].
+// proseExcerpt is [VisibleExcerpt] with [SpellProse].
 func proseExcerpt(text string, limit int) string {
 	return plaintext.Clip(SpellProse(plaintext.Clip(text, limit)), limit)
 }
