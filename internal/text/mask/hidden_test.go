@@ -56,3 +56,16 @@ func TestAKnownSecretOfAnyLengthIsMaskedWhole(t *testing.T) {
 		}
 	}
 }
+
+func TestAShortSecretIsFoundWhereALongerOneIsNoWholeWord(t *testing.T) {
+	known := Mask{}.WithSecrets("x7Qz", "x7Qz-e")
+	for text, want := range map[string]string{
+		"x7Qz-e":  "•••• (6 bytes)",
+		"x7Qz-ef": "•••• (4 bytes)-ef",
+		"x7Qzy":   "x7Qzy",
+	} {
+		if got := known.Text(text); got != want {
+			t.Errorf("%q is shown as %q", text, got)
+		}
+	}
+}

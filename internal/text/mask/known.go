@@ -11,9 +11,9 @@ import (
 const (
 	// A secret of fewer bytes is masked where it stands under a name such as "password", but not searched for elsewhere.
 	minSecret = 4
-	// A shorter secret is searched for only as a whole word.
+	// A secret of fewer bytes than this is searched for only as a whole word, and not inside a longer one.
 	minEmbeddedSecret = 8
-	// A longer secret is searched for in pieces of this size. That bounds the work at each offset
+	// A secret of more bytes than this is searched for in pieces of this size. That bounds the work at each offset
 	// in a text, and also finds a secret whose end was cut off.
 	pieceLength = 64
 )
@@ -102,7 +102,10 @@ func (x *secretIndex) eachAsWritten(text string, visit func(start, end int)) {
 			continue
 		}
 		n := x.longest(text[i:min(i+pieceLength, len(text))])
-		if n >= minEmbeddedSecret || (n > 0 && wholeWord(text, i, i+n)) {
+		for 0 < n && n < minEmbeddedSecret && !wholeWord(text, i, i+n) {
+			n = x.longest(text[i : i+n-1]) // A still shorter secret may be a whole word here.
+		}
+		if n > 0 {
 			visit(i, i+n)
 		}
 	}
