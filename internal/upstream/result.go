@@ -59,7 +59,11 @@ func (r Result) Value() (approval.Args, error) {
 		// OwnWords marks an error that quotes nothing from the server.
 		return nil, calls.OwnWords{Err: errors.New("the server asked for further input, which mastbot does not give")}
 	case isError:
-		return nil, errors.New(errorText(texts, structured))
+		words := errorText(texts, structured)
+		if r.Cut {
+			words += "\n" + calls.CutNote(r.Size, len(words))
+		}
+		return nil, errors.New(words)
 	case !isComplete:
 		return nil, fmt.Errorf("%w: the server's answer has the type %s, and so the call may not have finished",
 			approval.ErrOutcomeUnknown, whole.ResultType)
@@ -176,7 +180,8 @@ func withoutRepeats(texts []string, structured any) []string {
 	})
 }
 
-// AsksForInput reports whether the result is a server's request for more input, and not the tool's answer.
+// AsksForInput reports whether the result is a server's request for more input, and not the tool's answer. Only a
+// server with HasResultType can make one.
 func (r Result) AsksForInput() bool {
 	// The search for the word saves decoding almost every result.
 	if !r.HasResultType || !bytes.Contains(r.JSON, []byte(`"input_required"`)) {

@@ -86,6 +86,14 @@ func TestACutResultSaysHowMuchOfItIsLeft(t *testing.T) {
 	}
 }
 
+func TestACutErrorSaysThatItWasCut(t *testing.T) {
+	read := json.RawMessage(`{"isError":true,"content":[{"type":"text","text":"2 hosts failed:"},{"type":"image","data":"iVBORw0K"}]}`)
+	got := calls.Outcome(Result{JSON: read, Size: 5_000_000, Cut: true}.Value())
+	if got.State != approval.Failed || !strings.Contains(got.Reason, "The result was 5000000 bytes and was cut") {
+		t.Errorf("it is %s, with %q", got.State, got.Reason)
+	}
+}
+
 // This takes minutes if each text is looked for along the whole list.
 func TestALongListIsNotGivenTwice(t *testing.T) {
 	var texts, items []string

@@ -202,3 +202,21 @@ func TestWhichChangesAFilterSelects(t *testing.T) {
 		}
 	}
 }
+
+func TestAReportCountsTheLinesThatItLeavesOutOfADiff(t *testing.T) {
+	line := strings.Repeat("a", longestText/3)
+	for _, c := range []struct {
+		kept, omitted int
+		wantEnd       string
+	}{
+		{2, 0, line},
+		{2, 7, line + "\n… and 7 more lines, which were not kept"},
+		{10, 0, "a…\n… and 7 more lines, which the JSON and CSV reports have"},
+		{10, 5, "a…\n… and 7 more lines, which the JSON and CSV reports have\n… and 5 more lines, which were not kept"},
+	} {
+		change := Change{Diff: slices.Repeat([]string{line}, c.kept), DiffOmitted: c.omitted}
+		if got := change.ShownDiff(); !strings.HasSuffix(got, c.wantEnd) {
+			t.Errorf("with %d lines kept and %d not, it ends in %q", c.kept, c.omitted, got[len(got)-50:])
+		}
+	}
+}

@@ -33,9 +33,14 @@ func (c *Change) Call() string { return oneLine(approval.Call{Tool: c.Tool, Args
 // When gives its time, in UTC.
 func (c *Change) When() string { return c.Time.UTC().Format(minuteLayout) }
 
-// ShownDiff gives the diff that its card showed, or "". Its last line says so if some lines were not kept.
+// ShownDiff gives the diff that its card showed, or "". It ends with a count of any lines that it leaves out.
 func (c *Change) ShownDiff() string {
-	diff := plaintext.SpellInvisible(plaintext.Clip(strings.Join(c.Diff, "\n"), longestText))
+	whole := strings.Join(c.Diff, "\n")
+	start := plaintext.Clip(whole, longestText)
+	diff := plaintext.SpellInvisible(start)
+	if cutLines := strings.Count(whole, "\n") - strings.Count(start, "\n"); cutLines > 0 {
+		diff += fmt.Sprintf("\n… and %d more lines, which the JSON and CSV reports have", cutLines)
+	}
 	if c.DiffOmitted > 0 {
 		diff += fmt.Sprintf("\n… and %d more lines, which were not kept", c.DiffOmitted)
 	}
@@ -61,12 +66,8 @@ func (c *Change) Decision() string {
 	switch {
 	case c.RejectedBy != "":
 		words = "rejected by " + c.RejectedBy
-	case c.Approvers != nil && c.Waited == 0 && !c.hasStartRecord && c.Outcome == string(approval.Unknown):
-		words = "voted for by " + strings.Join(c.Approvers, ", ") // a rewind may have lost the other votes
-	case c.Approvers != nil && (c.Waited > 0 || c.Ran()): // only the vote that completes the approval has a wait
-		words = "approved by " + strings.Join(c.Approvers, ", ")
 	case c.Approvers != nil:
-		words = "voted for by " + strings.Join(c.Approvers, ", ") + ", but not approved"
+		words = c.votesInWords()
 	case c.CardUnknown && c.lacksFirstRecords:
 		words = "the log no longer shows who approved it"
 	case c.HadCard, c.CardUnknown: // the records of an earlier release may not show whether there was a card
@@ -81,6 +82,23 @@ func (c *Change) Decision() string {
 		words += ", as edited by " + c.EditedBy
 	}
 	return oneLine(words)
+}
+
+// votesInWords names those who voted for the change, and says whether their votes were enough.
+func (c *Change) votesInWords() string {
+	voters := strings.Join(c.Approvers, ", ")
+	// The log records the time waited only with the vote that completes an approval.
+	logShowsApproval := c.Waited > 0 || c.hasStartRecord
+	switch {
+	case logShowsApproval:
+		return "approved by " + voters
+	case c.Outcome == string(approval.Unknown):
+		// Redis lost data, and any further votes may have gone with it. So this does not say whether it was approved.
+		return "voted for by " + voters
+	case c.Ran():
+		return "approved by " + voters
+	}
+	return "voted for by " + voters + ", but not approved"
 }
 
 var findingWords = map[approval.Finding]string{
