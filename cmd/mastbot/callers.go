@@ -37,8 +37,8 @@ func callerCommands() []*cobra.Command {
 	return []*cobra.Command{token, connect, hookCommand()}
 }
 
-// hookCommand returns `mastbot hook`. It blocks a call by returning an error, which main turns into exit status 2.
-// A coding agent takes that status to mean that the call must not run.
+// hookCommand returns `mastbot hook`. It blocks a call by returning an error. main exits with status 2 for an error of
+// this command, and with 1 for that of any other. A coding agent takes status 2 to mean that the call must not run.
 func hookCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "hook AGENT", Short: "Be a coding agent's hook (needs MASTBOT_URL and MASTBOT_TOKEN)", Args: exactArgs(1), ValidArgs: agentNames,

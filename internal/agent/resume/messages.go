@@ -18,8 +18,11 @@ import (
 
 // This file takes a message from a conversation's inbox, and begins a turn with it.
 //
-// News is a message which tells that alerts have joined an incident or resolved, and is marked by its NewsInterval. It
-// goes both to the agent and to the people in the Slack thread.
+// A message has a Text for the agent, and may have a shorter form, Shown, for people. Most come from a person or a task.
+// Two kinds come from alerts, after the one that opened the conversation:
+//   - News says that another alert has fired, or that some but not all have resolved. Its NewsInterval is set. It goes
+//     both to the agent and to the people in the Slack thread.
+//   - A message with Resolves set says that all have resolved.
 
 const (
 	// askedKept bounds how much of a message the turn's cards quote, in characters.
@@ -33,6 +36,8 @@ const (
 // takeMessage begins a turn with the first message of the inbox, or with all the news at its front. News waits until
 // the conversation has been quiet for its NewsInterval. A message that all alerts have resolved begins no turn, and
 // the agent hears of it with the next message. A message for people only begins none either. The inbox must not be empty.
+//
+// It returns a Reschedule if the conversation must now wait, and nil if it can go straight on to its next step.
 func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 	m := w.inbox[0]
 	c := w.conv
@@ -88,7 +93,8 @@ func (w *worker) takeFromInbox(commit *work.Commit, count int) {
 	}
 	commit.TakeFromInbox = count
 	w.inbox = w.inbox[count:]
-	// Both of these count messages from the front of the inbox.
+	// Two counts start at the front of the inbox: the messages whose authors were told to wait, and those whose news
+	// the thread has heard.
 	c.HeldNotified = max(c.HeldNotified-count, 0)
 	c.NewsTold = max(c.NewsTold-count, 0)
 	c.LastProgressAt = w.storeTime
@@ -106,6 +112,7 @@ func (w *worker) preparePrompt(ctx context.Context, commit *work.Commit, m conve
 		speaker := cmp.Or(m.Author.Name, m.Author.SlackName, m.Author.SlackID)
 		brief := w.cfg.Brief(ctx, *post, c.ReadUpTo)
 		c.ReadUpTo = post.TS
+		// Unvetted text is from an app, or from someone who may not use the agent. From then on every change gets a card.
 		c.Unvetted = c.Unvetted || brief.Unvetted
 		c.Turn.Direct = brief.Direct // it is in a direct or group message, so the calls' results stay private
 		paragraphs = []string{fmt.Sprintf("[%s, %s]\n%s", speaker, post.At.UTC().Format("Mon 2006-01-02 15:04 UTC"), m.Text)}
@@ -130,7 +137,9 @@ func (w *worker) preparePrompt(ctx context.Context, commit *work.Commit, m conve
 
 // untoldAlertNews returns the news in the inbox that the thread has yet to hear.
 func (w *worker) untoldAlertNews() []conversation.Message {
-	return slices.DeleteFunc(slices.Clone(w.inbox[min(w.conv.NewsTold, len(w.inbox)):]), func(m conversation.Message) bool { return m.NewsInterval == 0 })
+	told := min(w.conv.NewsTold, len(w.inbox))
+	untold := slices.Clone(w.inbox[told:])
+	return slices.DeleteFunc(untold, func(m conversation.Message) bool { return m.NewsInterval == 0 })
 }
 
 // tellAlertNews adds to commit one notice of all the untold news, for the conversation's thread and for each of others.
