@@ -57,7 +57,7 @@ func (r *reader) judgeByTable(words []word, input *word) Judgement {
 		r.Commands = append(r.Commands, textsOf(words))
 		// Codex may call its own tool apply_patch through its shell, with the patch as a here-document.
 		isPatch := name == "apply_patch" && len(words) == 1 && input != nil && !input.varies
-		if isPatch && !r.folders.inSettings {
+		if isPatch && !r.folders.inSettings && r.folders.mayJoin(strings.Count(input.text, "*** ")) { // that begins each file's line
 			for _, dir := range r.folders.paths {
 				found = ReadCall(name, map[string]any{"command": input.text}, dir, nil).Worse(found)
 			}
@@ -74,8 +74,10 @@ func (r *reader) judgeByTable(words []word, input *word) Judgement {
 	}
 	in := program.parseArgs(arguments, input)
 	r.notePlace(program, in)
-	if program == lookUp("cd") && len(in.operands) > 0 { // pushd has the same entry
-		r.folders.moveTo(in.words[in.operands[0]].text)
+	if program == lookUp("cd") { // pushd has the same entry
+		for _, operand := range in.operands { // Any may be the folder, since a variable before it may be empty.
+			r.folders.moveTo(in.words[operand].text)
+		}
 	}
 	ofProgram, matched := program.judge(name, in) // matched is nil unless one of the program's rules surely matches
 	found = ofProgram.Worse(found)

@@ -16,6 +16,8 @@ const maxFolders = 8
 type folders struct {
 	paths      []string // the latest is last, and there is always one
 	inSettings bool     // one of them, even a forgotten one, is a folder of settings, such as .claude
+	// joinedBytes counts the bytes of the folders, once for each word that has been joined to them.
+	joinedBytes int
 }
 
 // startIn returns the folders of a script that is certain to be in dir. dir is "" if it is not known.
@@ -26,16 +28,28 @@ func startIn(dir string) folders {
 // latest returns the folder that the script is in if every cd has lasted.
 func (f *folders) latest() string { return f.paths[len(f.paths)-1] }
 
+// mayJoin counts the work of joining some words to every folder. It reports false once that is too much for one script.
+func (f *folders) mayJoin(words int) bool {
+	for _, dir := range f.paths {
+		f.joinedBytes += words * len(dir)
+	}
+	return f.joinedBytes <= maxJudgedBytes
+}
+
 // moveTo records a cd.
 func (f *folders) moveTo(target string) {
-	f.inSettings = f.mayChangeSettings(target)
+	beforeVariable, _, _ := strings.Cut(target, "$") // where it leads if a variable in it is empty
+	f.inSettings = f.mayChangeSettings(target) || f.mayChangeSettings(beforeVariable)
+	if f.inSettings {
+		return // From now on, the paths make no difference.
+	}
 	f.paths = append(f.paths, resolvePath(f.latest(), target))
 	f.paths = f.paths[max(0, len(f.paths)-maxFolders):]
 }
 
 // mayChangeSettings reports whether a command that changes files, and is given this word, may change the settings.
 func (f *folders) mayChangeSettings(word string) bool {
-	if f.inSettings || isPathOf("{settings}", word) {
+	if f.inSettings || isPathOf("{settings}", word) || !f.mayJoin(1) {
 		return true
 	}
 	mayBeProse := strings.ContainsAny(word, " \n") // such as a commit's message

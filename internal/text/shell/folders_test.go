@@ -1,6 +1,7 @@
 package shell_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/mastbot/mastbot/internal/text/shell"
@@ -22,17 +23,34 @@ func TestAChangeToAnAgentsSettingsIsFoundFromAnyFolder(t *testing.T) {
 		{"/home/a b/.claude/projects", "echo {} > ../settings.json", shell.Unknown},
 		{"/home/a/.claude", "rm notes", shell.Unknown},
 		{"/usr/local/bin", "rm mastbot", shell.Unknown},
+		{"/app", "cd $X ~/.claude && rm settings.json", shell.Unknown},
+		{"/app", "cd ~/.claude/$X; rm settings.json", shell.Unknown},
 
 		{"/home/a/.claude", "cd /tmp && rm notes", shell.Local},
 		{"/app/.claude/worktrees/fix/pkg", "go test ../... > ../out.txt", shell.Local},
 		{"/app", `git commit -m "Move a/.claude/settings.json"`, shell.Local},
 		{"/app", "cd ~/.claude/projects && rm -r old", shell.Local},
+		{"/app", "cd .claude/worktrees/$NAME; go test ./...", shell.Local},
 		{"/app", "cd ~/.claude/projects && cat ../settings.json", shell.Read},
 		{"/home/a/.claude", "ls 2>/dev/null", shell.Read},
 	} {
 		got := shell.ReadCall("Bash", map[string]any{"command": c.command}, c.dir, nil)
 		if got.Effect != c.want {
 			t.Errorf("%q in %s is %s because of %q, want %s", c.command, c.dir, got.Effect, got.Words, c.want)
+		}
+	}
+}
+
+// Each of these takes minutes if every word is joined to every folder.
+func TestAScriptWithTooManyLongPathsToFollowIsUnknown(t *testing.T) {
+	long := "cd " + strings.Repeat("d", 50_000)
+	for name, script := range map[string]string{
+		"words":   long + " && rm" + strings.Repeat(" a", 25_000),
+		"cds":     strings.Repeat("cd a;", 20_000) + "rm a",
+		"a patch": long + " && apply_patch <<'E'\n" + strings.Repeat("*** Add File: a\n", 4000) + "E",
+	} {
+		if got := shell.ReadCall("Bash", map[string]any{"command": script}, "/app", nil); got.Effect != shell.Unknown {
+			t.Errorf("%s: it is %s", name, got.Effect)
 		}
 	}
 }
