@@ -88,7 +88,7 @@ func (l *log) ExtendChain(_ context.Context, _, part work.ChainPart, _ work.Audi
 	return nil
 }
 
-func exportOf(t *testing.T, l *log, filter Filter, keys Keys) string {
+func exportOf(t *testing.T, l Log, filter Filter, keys Keys) string {
 	t.Helper()
 	var out strings.Builder
 	if err := Export(t.Context(), &out, l, filter, keys); err != nil {

@@ -90,6 +90,7 @@ func (e *exporter) hashBefore(ctx context.Context, seq int64) (hash, error) {
 			before, _ := hashAt(part, seq-1)
 			return before, err
 		}
+		return hash{}, nil // That part has been trimmed.
 	}
 	running, _ := hashAt(end, end.Last)
 	for entry, err := range e.log.AuditEntries(ctx, end.Last) {

@@ -56,6 +56,20 @@ func TestAnExportThatIsAheadOfTheChainMatchesALaterCheckpoint(t *testing.T) {
 	}
 }
 
+func TestAChainThatIsTrimmedPastTheLogDoesNotSuggestARewrite(t *testing.T) {
+	l := upTo(3).chained(t, signer)
+	checkpoint := l.checkpoint(t, signer)
+	export := exportOf(t, partless{l}, Filter{}, Keys{})
+	expect(t, "the export", verdict(export, Trusted{Checkpoint: checkpoint}), "nothing in records 1 to 3 was changed")
+}
+
+// partless is a log whose chain has been trimmed away, all but the note of its end.
+type partless struct{ *log }
+
+func (partless) Chain(context.Context, int64) iter.Seq2[work.ChainPart, error] {
+	return func(func(work.ChainPart, error) bool) {}
+}
+
 // chainless is a log whose chain cannot be read.
 type chainless struct{ *log }
 
