@@ -105,10 +105,10 @@ type toolResult struct {
 // allAsContent returns a result's content, for an answer that can have no structured content. That is added as a last
 // text, unless one of the texts already says it.
 func (t toolResult) allAsContent() []json.RawMessage {
-	if t.Structured == nil {
+	structured, _, _ := jsonval.Decode(t.Structured) // nil if it is absent or null
+	if structured == nil {
 		return t.Content
 	}
-	structured, _, _ := jsonval.Decode(t.Structured)
 	forms := []string{jsonval.Compact(structured)}
 	// Many servers wrap what they also send as text in an object with one member, as in {"result": "ok"}.
 	if object, _ := structured.(jsonval.Object); len(object) == 1 {

@@ -68,3 +68,12 @@ func TestAnExplanationCostsNoneOfAToolsStructuredResult(t *testing.T) {
 		}
 	}
 }
+
+func TestANullStructuredResultAddsNoText(t *testing.T) {
+	r := &approval.Request{Output: json.RawMessage(`{"content":[{"type":"text","text":"Created."}],"structuredContent":null}`)}
+	r.State = approval.Succeeded
+	r.Ending = &approval.Ending{State: approval.Succeeded}
+	if text := jsonval.Compact(outcome(r, "It joined another. ").Content); strings.Contains(text, "null") {
+		t.Errorf("it says %s", text)
+	}
+}
