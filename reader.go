@@ -31,6 +31,17 @@ func (r reader) ServerOf(ctx context.Context, call approval.Call) string {
 // RunsAsPerson reports whether a server's calls are made with the account of whoever asked.
 func (r reader) RunsAsPerson(server string) bool { return r.servers.RunsAsPerson(server) }
 
+// MayRunAsPerson reports whether a call's tool is on such a server. If one of those cannot be asked for its tools, it
+// counts as having any tool that is found nowhere else.
+func (r reader) MayRunAsPerson(ctx context.Context, call approval.Call) bool {
+	t, unusable := r.servers.ToolFor(ctx, upstream.WhoMakes(call), call.Tool, r.RunsAsPerson)
+	if unusable == nil {
+		return t != nil
+	}
+	found, _, err := r.Describe(ctx, call)
+	return err != nil || r.RunsAsPerson(found.Server)
+}
+
 // Read makes the read-only call of a preview or a postcheck, and returns its result. For a caller, the tool must be on
 // the server that the call names.
 func (r reader) Read(ctx context.Context, call approval.Call) (any, error) {

@@ -203,6 +203,17 @@ func TestTheHostedAgentUsesTheAccountOfWhoeverAsked(t *testing.T) {
 	c.givesAwayNoToken(t)
 }
 
+// Ana may sign in before the postcheck reads, so its arguments must be hers even while its server cannot be asked.
+func TestNobodyElseEditsWhatAnAccountWillReadOnceItIsSignedIn(t *testing.T) {
+	c := newCompany(t, asPerson, time.Hour)
+	c.Servers += fmt.Sprintf("\nops: {command: %q, env: {RIG_URL: '${RIG_URL}'}}", rig.Build(t, "./internal/standin/rig/mcpserver"))
+	c.Configure(c.Config, "rules: [{tools: [scale], postcheck: {tool: get_me, until: result != ''}}]")
+	c.Restart(c.bot)
+	c.Ask(ana, rig.Call("scale", rig.Args{"deployment": "web", "replicas": 3}))
+	c.Click(ben, c.Card(1), "Edit")
+	c.Whisper(ben, "only they may edit it")
+}
+
 func TestAnApproverSignsInAServersOneAccount(t *testing.T) {
 	c := newCompany(t, "oauth: {as: bot, client_id: by-hand, client_secret: '${CLIENT_SECRET}'}", time.Hour)
 	client := c.bot.Connect(rig.Token("ci"))

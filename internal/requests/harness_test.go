@@ -284,3 +284,7 @@ func (*harness) Describe(_ context.Context, call approval.Call) (approval.Call, 
 }
 
 func (*harness) RunsAsPerson(server string) bool { return server == "own" }
+
+func (*harness) MayRunAsPerson(_ context.Context, call approval.Call) bool {
+	return call.Tool == "get_own"
+}

@@ -162,10 +162,10 @@ func (s *Service) readDerived(ctx context.Context, derived *policy.Derived, call
 	return result, err
 }
 
-// readsAsAsker reports whether the call of a preview or a postcheck is made with the account of whoever asked.
+// readsAsAsker reports whether the call of a preview or a postcheck may be made with the account of whoever asked.
 func (s *Service) readsAsAsker(ctx context.Context, derived *policy.Derived, call approval.Call) bool {
 	read, _ := derived.Call(call) // it has its tool even if its arguments cannot be worked out
-	return s.cfg.Reader.RunsAsPerson(s.cfg.Reader.ServerOf(ctx, read))
+	return s.cfg.Reader.MayRunAsPerson(ctx, read)
 }
 
 // previewsAsAsker reports whether a call has a preview that reads with the account of whoever asked.

@@ -79,6 +79,8 @@ type Reader interface {
 	Describe(ctx context.Context, call approval.Call) (approval.Call, json.RawMessage, error)
 	// RunsAsPerson reports whether a server's calls are made with the account of whoever asked.
 	RunsAsPerson(server string) bool
+	// MayRunAsPerson reports whether a call's tool is on such a server, or may be on one that cannot be asked just now.
+	MayRunAsPerson(ctx context.Context, call approval.Call) bool
 }
 
 // Config sets up a Service. Only Mask may be left out.
