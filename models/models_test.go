@@ -48,6 +48,17 @@ func TestOnlyAKnownNormalEndMakesAnAnswerWhole(t *testing.T) {
 	}
 }
 
+func TestACallIsUsedWhateverWordItsServerEndsWith(t *testing.T) {
+	const message = `{"tool_calls": [{"id": "c1", "type": "function", "function": {"name": "scale", "arguments": "{}"}}]}`
+	for reason, isUsed := range map[string]bool{"tool_calls": true, "unknown": true, "length": false, "content_filter": false} {
+		address := answeringServer(t, `{"choices": [{"message": `+message+`, "finish_reason": "`+reason+`"}]}`)
+		reply := sayHello(t, Config{Provider: OpenAI, Model: "m", BaseURL: address, APIKey: "made-up"})
+		if (reply.FinishReason == genai.FinishReasonStop) != isUsed {
+			t.Errorf("%s finishes with %s", reason, reply.FinishReason)
+		}
+	}
+}
+
 func TestAnAddressFromTheEnvironmentNeedsNoKey(t *testing.T) {
 	for provider, answer := range map[string]string{
 		OpenAI:    `{"choices": [{"message": {"content": "Hi"}}]}`,

@@ -24,8 +24,9 @@ import (
 // other servers speak too. It also holds the settings that this API shares with the Responses API in responses.go.
 
 // chatFinish translates the reason for which an answer ended. Servers have many words for a normal end, and some give
-// none. A word that is not known here may mean that the answer broke off, so it is passed on for people to see.
-func chatFinish(reason string) genai.FinishReason {
+// none. A word that is not known here may mean that the answer broke off, so it is passed on for people to see. A reply
+// with calls needs no such care, since a call that broke off is not valid JSON.
+func chatFinish(reason string, hasCalls bool) genai.FinishReason {
 	switch strings.ToLower(reason) {
 	case "", "stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "complete", "completed",
 		"tool_calls", "tool_call", "tool_use", "function_call":
@@ -34,6 +35,9 @@ func chatFinish(reason string) genai.FinishReason {
 		return genai.FinishReasonMaxTokens
 	case "content_filter":
 		return genai.FinishReasonSafety
+	}
+	if hasCalls {
+		return genai.FinishReasonStop
 	}
 	return genai.FinishReason(strings.ToUpper(reason))
 }
@@ -81,7 +85,8 @@ func chatSender(c Config) sender {
 			cached: answer.Usage.PromptTokensDetails.CachedTokens,
 			output: answer.Usage.CompletionTokens,
 		}
-		r := newReply(answer.Model, chatFinish(first.FinishReason), used)
+		finish := chatFinish(first.FinishReason, len(first.Message.ToolCalls) > 0)
+		r := newReply(answer.Model, finish, used)
 		if fields := reasoningFields(first.Message.RawJSON()); fields != nil {
 			r.addReasoning(string(fields))
 		}
