@@ -1,6 +1,7 @@
 package render
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,7 +26,7 @@ func TestAnEditOfASecretShowsAsAChange(t *testing.T) {
 		"a later card": PlainMessage("card", warnings(later)...),
 	} {
 		shown := rendertest.Posted(t, message).String()
-		if !strings.Contains(shown, "password •••• (10 bytes) → •••• (10 bytes)") || strings.Contains(shown, "Summer") {
+		if !strings.Contains(shown, "password •••• (10 bytes) → •••• (10 bytes)") || strings.Contains(shown, "Summer") || strings.Contains(shown, "Winter") {
 			t.Errorf("%s says:\n%s", where, shown)
 		}
 	}
@@ -41,6 +42,23 @@ func TestALineWithAMaskIsNeverShownAsKept(t *testing.T) {
 		shown, _ := ShowArgs(r.View().Args, argsRoom)
 		if !strings.Contains(shown, "? DB_PASSWORD=•••• (10 bytes) (the masked part may change)") {
 			t.Errorf("%s:\n%s", name, shown)
+		}
+	}
+}
+
+func TestLinesWithMasksLeaveRoomForACertainChange(t *testing.T) {
+	for _, services := range []int{4, 8, 40} {
+		var settings string
+		for i := range services {
+			settings += fmt.Sprintf("# service %[1]d\nS%[1]d_HOST=db.internal\nS%[1]d_PORT=5432\nS%[1]d_USER=app\nS%[1]d_PASSWORD=Summer20%02[1]d\n", i)
+		}
+		r := rendertest.PendingRequest("edit_file", nil, approval.Args{
+			"oldText": settings + "REQUIRE_AUTH=true",
+			"newText": settings + "REQUIRE_AUTH=false",
+		})
+		shown, _ := ShowArgs(r.View().Args, argsRoom)
+		if !strings.Contains(shown, "+ REQUIRE_AUTH=false") || !strings.Contains(shown, "? S0_PASSWORD") {
+			t.Errorf("with %d services:\n%s", services, shown)
 		}
 	}
 }

@@ -114,11 +114,16 @@ func lineDiff(from, to string) string {
 
 // changedLines is lineDiff for a small space. It keeps one line on each side of a change, and writes "…" for the other
 // unchanged lines. Where an added line follows a removed one, the long start and end that they share are shortened.
+// The "?" lines that are not beside a change come last, so that they never take a change's room.
 func changedLines(from, to string) string {
 	lines := strings.Split(lineDiff(from, to), "\n")
-	isChange := func(i int) bool { return i >= 0 && i < len(lines) && lines[i][0] != ' ' }
-	var shown []string
+	isChange := func(i int) bool { return i >= 0 && i < len(lines) && (lines[i][0] == '-' || lines[i][0] == '+') }
+	var shown, uncertain []string
 	for i, line := range lines {
+		isBesideChange := isChange(i-1) || isChange(i+1)
+		if line[0] == '?' && !isBesideChange {
+			uncertain = append(uncertain, line)
+		}
 		switch {
 		case line[0] == '-' && isChange(i+1) && lines[i+1][0] == '+':
 			removed, added := plaintext.TrimShared(line[2:], lines[i+1][2:])
@@ -126,12 +131,12 @@ func changedLines(from, to string) string {
 			lines[i+1] = "+ " + added // The next turn of the loop shows it.
 		case isChange(i):
 			shown = append(shown, line)
-		case isChange(i - 1), isChange(i + 1):
+		case isBesideChange:
 			const longestKeptLine = 80
 			shown = append(shown, plaintext.Clip(line, longestKeptLine))
 		case len(shown) == 0 || shown[len(shown)-1] != "  …":
 			shown = append(shown, "  …")
 		}
 	}
-	return strings.Join(shown, "\n")
+	return strings.Join(append(shown, uncertain...), "\n")
 }
