@@ -205,7 +205,9 @@ func TestRecordsOutliveTheirConversations(t *testing.T) {
 				left = append(left, key)
 			}
 		}
-		return len(left) == 7 // the log, its counter, its chain, the format, the guard, the list of replicas and the bounded list of changes
+		// These are the log, its counter, its chain, the copy of that chain's end, the format, the guard, the list of
+		// replicas and the bounded list of changes.
+		return len(left) == 8
 	})
 	var endings []string
 	for _, r := range w.Audit() {
