@@ -49,6 +49,20 @@ func TestATaskThatEndsWithoutAnAnswerHasFailed(t *testing.T) {
 	contains(t, state, `"failed"`)
 }
 
+// Whoever sees a task fail may send it again, and a failed alert is looked at again.
+func TestATaskWhoseChangeRanHasNotFailedForLackOfAnAnswer(t *testing.T) {
+	w, bot := start(t, rig.Options{Policy: "on_mutation: apply"})
+	plan := w.Model.Plan(scale(2), rig.Say(" "))
+	_, body := bot.Fetch("POST", "/v1/tasks", jsonval.Compact(rig.Args{"text": plan}))
+	var task struct{ ID string }
+	w.Must(json.Unmarshal([]byte(body), &task))
+	w.Reply(w.Said(rig.Approvals, plan), "without an answer")
+
+	_, state := bot.Fetch("GET", "/v1/tasks/"+task.ID, "")
+	contains(t, state, `"state":"done"`)
+	w.Ran(scaledTo2)
+}
+
 func TestAnAlertThatFiresJustAfterItResolvedIsToldOf(t *testing.T) {
 	w, bot := start(t, rig.Options{})
 	notify(t, bot, "g", "firing Slow 09:00")
@@ -63,7 +77,10 @@ func TestAnAlertThatFiresJustAfterItResolvedIsToldOf(t *testing.T) {
 	ownThread := w.Said(rig.Approvals, "Firing: Full", "late copy")
 
 	// The agent looks only when a person asks.
-	w.Finished(w.Follow(rig.Thread{Message: thread}, ana))
-	w.Finished(w.Follow(rig.Thread{Message: ownThread}, ana))
 	lacks(t, w.Model.Prompts(), "Check whether")
+	for alert, root := range map[string]rig.Message{"Slow": thread, "Full": ownThread} {
+		asked := w.Follow(rig.Thread{Message: root}, ana)
+		w.Finished(asked)
+		contains(t, w.Model.Prompt(asked.Plan), "Check whether", alert)
+	}
 }

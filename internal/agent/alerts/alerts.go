@@ -126,12 +126,14 @@ func (s groupState) find(g Group) *incident {
 // apply records a notification in an incident and in s. It returns the alerts that joined, resolved or started again.
 func (s groupState) apply(g Group, to *incident) (changed []alert) {
 	to.Heard = time.Now()
-	wasOpen := len(to.Firing) > 0 || g.Status == "firing"
+	wasOpen := len(to.Firing) > 0
+	hasLateCopy := false
 	for _, a := range g.Alerts {
 		name := a.name()
 		_, alreadyResolved := s.Resolved[a.occurrence()]
 		wasFiring := to.Firing[name] != ""
 		fires := a.firing() && !alreadyResolved // A late copy does not count.
+		hasLateCopy = hasLateCopy || (a.firing() && alreadyResolved)
 		resolved := wasFiring && !a.firing()
 		joined := !wasFiring && fires
 		// A later start may be a new outage, if the end of the earlier one was never sent.
@@ -155,7 +157,8 @@ func (s groupState) apply(g Group, to *incident) (changed []alert) {
 		clear(to.Firing)
 	}
 	delete(to.Firing, hiddenAlerts)
-	if g.mayHideFiring() && wasOpen { // The sender cut alerts from its list, and those may still fire.
+	isOpen := wasOpen || len(to.Firing) > 0 || (g.Status == "firing" && !hasLateCopy)
+	if g.mayHideFiring() && isOpen { // The sender cut alerts from its list, and those may still fire.
 		to.Firing[hiddenAlerts] = hiddenAlerts
 	}
 	return changed
@@ -220,7 +223,7 @@ func (r *Receiver) prepare(ctx context.Context, commit *work.Commit, g Group) (s
 	if err != nil {
 		return "", err
 	}
-	if err := r.tellOfLateCopies(ctx, commit, state, g); err != nil {
+	if err := r.tellOfLateCopies(ctx, commit, state, g, inc.Conversation); err != nil {
 		return "", err
 	}
 	stored.Data = jsonval.Compact(state)

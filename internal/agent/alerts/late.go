@@ -3,6 +3,7 @@ package alerts
 import (
 	"context"
 	"crypto/rand"
+	"time"
 
 	"github.com/mastbot/mastbot/internal/agent/conversation"
 	"github.com/mastbot/mastbot/internal/agent/intake"
@@ -15,33 +16,63 @@ import (
 
 const mayBeLate = "Reported as firing just after it resolved. This may be a late copy.\n"
 
-// tellOfLateCopies adds to commit a message about the alerts of g that fire though they have just resolved. It goes to
-// the thread in which they resolved. Each is told of once, which it records in state.
-func (r *Receiver) tellOfLateCopies(ctx context.Context, commit *work.Commit, state groupState, g Group) error {
-	byConversation := map[string][]alert{}
+// tellOfLateCopies adds to commit a message about the alerts of g that fire though they have just resolved. Each is told
+// of once, which it records in state. The message goes to the thread in which they resolved. Failing that, it goes to
+// current, the conversation of g's incident, which is "" if there is none.
+func (r *Receiver) tellOfLateCopies(ctx context.Context, commit *work.Commit, state groupState, g Group, current string) error {
+	byResolvedIn := map[string][]alert{}
 	for _, a := range g.Alerts {
 		id, isUntold := state.ResolvedIn[a.occurrence()]
 		if a.firing() && isUntold {
-			byConversation[id] = append(byConversation[id], a)
+			byResolvedIn[id] = append(byResolvedIn[id], a)
 			delete(state.ResolvedIn, a.occurrence())
 		}
 	}
-	for id, alerts := range byConversation {
-		forPeople, forAgent := g.describe(alerts)
-		forPeople = mayBeLate + forPeople
-		forAgent = mayBeLate + "Check whether it still fires before you act on it. " + forAgent
+	var withoutThread []alert
+	for id, alerts := range byResolvedIn {
 		exists, err := r.conversationExists(ctx, id)
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		}
-		if exists {
-			news := conversation.Message{Conversation: id, Shown: forPeople, Text: forAgent, NewsInterval: newsInterval, PeopleOnly: true}
-			commit.Messages = append(commit.Messages, news)
-		} else { // There is no thread to tell, so it gets one of its own.
-			r.Intake.Begin(commit, intake.Start{Key: rand.Text(), Summary: forPeople, Prompt: forAgent, PeopleOnly: true})
+		case exists:
+			commit.Messages = append(commit.Messages, lateNews(id, g, alerts))
+		default:
+			withoutThread = append(withoutThread, alerts...)
 		}
 	}
-	return nil
+	if withoutThread == nil {
+		return nil
+	}
+	news := lateNews(current, g, withoutThread)
+	if current != "" {
+		commit.Messages = append(commit.Messages, news)
+		return nil
+	}
+	return r.openThreadFor(ctx, commit, news)
+}
+
+// lateNews words some late copies for a conversation.
+func lateNews(id string, g Group, alerts []alert) conversation.Message {
+	forPeople, forAgent := g.describe(alerts)
+	return conversation.Message{
+		Conversation: id,
+		Shown:        mayBeLate + forPeople,
+		Text:         mayBeLate + "Check whether it still fires before you act on it. " + forAgent,
+		NewsInterval: newsInterval,
+		PeopleOnly:   true,
+	}
+}
+
+// openThreadFor gives news a thread of its own, unless too many have opened lately. It is then dropped, since an alert
+// that really fires is sent again, and counts as firing once lateFor has passed.
+func (r *Receiver) openThreadFor(ctx context.Context, commit *work.Commit, news conversation.Message) error {
+	return r.withStormState(ctx, commit, func(state *stormState) error {
+		if len(state.Opened) < threadsPerWindow {
+			r.Intake.Begin(commit, intake.Start{Key: rand.Text(), Summary: news.Shown, Prompt: news.Text, PeopleOnly: true})
+			state.Opened = append(state.Opened, time.Now())
+		}
+		return nil
+	})
 }
 
 func (r *Receiver) conversationExists(ctx context.Context, id string) (bool, error) {

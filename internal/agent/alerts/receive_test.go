@@ -1,6 +1,8 @@
 package alerts
 
 import (
+	"cmp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -8,7 +10,7 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
-// receive gives a new Receiver some notifications of one group from one sender, and returns its store.
+// receive gives a new Receiver some notifications from one sender, and returns its store. Those with no key are of one group.
 func receive(t *testing.T, notifications ...Group) *memory {
 	t.Helper()
 	rules, err := policy.New(policy.Config{Approvers: map[string]string{"ana": "U0ANA"}, Defaults: policy.Terms{Channel: "cards"}})
@@ -18,7 +20,8 @@ func receive(t *testing.T, notifications ...Group) *memory {
 	store := newMemory()
 	receiver := Receiver{Intake: &intake.Intake{Policy: rules, Store: store}}
 	for _, g := range notifications {
-		g.Key, g.Source = "g", "http://alerts.test"
+		g.Key = cmp.Or(g.Key, "g")
+		g.Source = "http://alerts.test"
 		if _, err := receiver.Receive(t.Context(), g); err != nil {
 			t.Fatal(err)
 		}
@@ -49,6 +52,40 @@ func TestWhatMayBeALateCopyIsToldOnceInTheOldThread(t *testing.T) {
 	messages := receive(t, firing, resolved, firing, firing, resolved, firing).messages
 	if len(messages) != 3 || !strings.Contains(messages[2].Shown, "late copy") || messages[2].Conversation != messages[0].Conversation {
 		t.Errorf("the messages are %+v", messages)
+	}
+}
+
+func TestHowManyThreadsLateCopiesOpen(t *testing.T) {
+	firing := about("a", "firing", "09:00")
+	resolved := about("a", "resolved", "09:00")
+	besideAnother := func(g Group) Group {
+		return Group{Status: "firing", Alerts: append(about("b", "firing", "09:00").Alerts, g.Alerts...)}
+	}
+	cut := firing
+	cut.Truncated = 1
+	var manyGroups []Group
+	for i := range 20 {
+		for _, g := range []Group{resolved, firing} {
+			g.Key = strconv.Itoa(i)
+			manyGroups = append(manyGroups, g)
+		}
+	}
+	for name, c := range map[string]struct {
+		notifications []Group
+		threads       int
+	}{
+		"its group has a thread":  {[]Group{besideAnother(resolved), besideAnother(firing)}, 1},
+		"its group gets a thread": {[]Group{resolved, besideAnother(firing)}, 1},
+		"its list was cut":        {[]Group{cut, resolved, cut}, 1},
+		"there are many":          {manyGroups, threadsPerWindow},
+	} {
+		threads := map[string]bool{}
+		for _, m := range receive(t, c.notifications...).messages {
+			threads[m.Conversation] = true
+		}
+		if len(threads) != c.threads {
+			t.Errorf("if %s, there are %d threads", name, len(threads))
+		}
 	}
 }
 

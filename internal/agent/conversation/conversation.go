@@ -27,8 +27,8 @@ type Message struct {
 	// Resolves is set on the message which says that all of a conversation's alerts have resolved. It withdraws the open
 	// requests, with Text as the reason, and begins no turn.
 	Resolves bool `json:"resolves,omitempty"`
-	// PeopleOnly is set on news or a thread's opening that begins no turn. The agent is given such news only if it is
-	// gathered with other news.
+	// PeopleOnly is set on news or a thread's opening that begins no turn. The agent is given its Text along with
+	// the next message that does.
 	PeopleOnly bool `json:"people_only,omitempty"`
 	// Post is where a person wrote it.
 	Post *Post `json:"post,omitempty"`
@@ -80,7 +80,7 @@ type Conversation struct {
 	// tokens that later ones may hold.
 	Halvings       int       `json:"halvings,omitempty"`
 	Answer         string    `json:"answer,omitempty"` // the start of the agent's last answer, masked
-	Failed         bool      `json:"failed,omitempty"` // the last turn was given up, or ended with no answer
+	Failed         bool      `json:"failed,omitempty"` // the last turn was given up, or had no answer and parked no call
 	LastProgressAt time.Time `json:"active"`           // when it last made progress; retention counts from here
 }
 

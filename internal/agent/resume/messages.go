@@ -34,8 +34,8 @@ const (
 )
 
 // takeMessage begins a turn with the first message of the inbox, or with all the news at its front. News waits until
-// the conversation has been quiet for its NewsInterval. A message that all alerts have resolved begins no turn, and
-// the agent hears of it with the next message. A message for people only begins none either. The inbox must not be empty.
+// the conversation has been quiet for its NewsInterval. A message that all alerts have resolved begins no turn, nor does
+// one for people only. The agent hears of those with the next message. The inbox must not be empty.
 //
 // It returns a Reschedule if the conversation must now wait, and nil if it can go straight on to its next step.
 func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
@@ -65,6 +65,8 @@ func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 		return nil, w.cfg.Store.Commit(ctx, r.nextCommit)
 	}
 	if m.PeopleOnly {
+		note := strings.TrimSpace(c.NoteForNextMessage + "\n" + m.Text)
+		c.NoteForNextMessage = plaintext.Clip(note, newsAtOnce)
 		return nil, w.cfg.Store.Commit(ctx, r.nextCommit)
 	}
 	// The turn's cards quote the message, with any secrets in it masked.

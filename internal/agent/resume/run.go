@@ -188,7 +188,8 @@ func (r *run) conclude(ctx context.Context) (*work.Reschedule, error) {
 	case plan == nil: // The turn is over. The conversation is next due when it is to be deleted.
 		if !r.spoke {
 			r.nextCommit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.GaveUp, Text: "the agent finished without an answer"})
-			w.conv.Failed = true
+			// A failed turn may be tried again, which must not repeat a change. So one that parked a call has not failed.
+			w.conv.Failed = len(w.conv.Turn.Plan) == 0
 		}
 		w.conv.Turn = nil
 		next = &work.Reschedule{After: w.cfg.Retention, Committed: true}
