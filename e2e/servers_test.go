@@ -11,6 +11,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"os/signal"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -170,6 +171,9 @@ func TestAHugeReadOrALogLineLeavesARunningCallAlone(t *testing.T) {
 }
 
 func TestSIGHUPLetsARunningCallFinish(t *testing.T) {
+	if signal.Ignored(syscall.SIGHUP) { // The bot would inherit that from nohup. It does not inherit a handler.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 	w, bot := start(t, rig.Options{})
 	began, release := holdTool(w)
 	w.Ask(ana, scale(2))
