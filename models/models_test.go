@@ -48,13 +48,25 @@ func TestOnlyAKnownNormalEndMakesAnAnswerWhole(t *testing.T) {
 	}
 }
 
-func TestACallIsUsedWhateverWordItsServerEndsWith(t *testing.T) {
-	const message = `{"tool_calls": [{"id": "c1", "type": "function", "function": {"name": "scale", "arguments": "{}"}}]}`
-	for reason, isUsed := range map[string]bool{"tool_calls": true, "unknown": true, "length": false, "content_filter": false} {
-		address := answeringServer(t, `{"choices": [{"message": `+message+`, "finish_reason": "`+reason+`"}]}`)
+func TestACallIsUsedUnlessItMayHaveBrokenOff(t *testing.T) {
+	for _, c := range []struct {
+		reason, arguments string
+		isUsed            bool
+	}{
+		{"tool_calls", "", true},
+		{"unknown", "{}", true},
+		{"unknown", "", false},
+		{"unknown", "{", false},
+		{"length", "{}", false},
+		{"max_tokens", "{}", false},
+		{"abort", "{}", false},
+		{"error", "{}", false},
+	} {
+		call := `{"id": "c1", "type": "function", "function": {"name": "scale", "arguments": "` + c.arguments + `"}}`
+		address := answeringServer(t, `{"choices": [{"message": {"tool_calls": [`+call+`]}, "finish_reason": "`+c.reason+`"}]}`)
 		reply := sayHello(t, Config{Provider: OpenAI, Model: "m", BaseURL: address, APIKey: "made-up"})
-		if (reply.FinishReason == genai.FinishReasonStop) != isUsed {
-			t.Errorf("%s finishes with %s", reason, reply.FinishReason)
+		if (reply.FinishReason == genai.FinishReasonStop) != c.isUsed {
+			t.Errorf("%s with the arguments %q finishes with %s", c.reason, c.arguments, reply.FinishReason)
 		}
 	}
 }

@@ -24,22 +24,25 @@ import (
 // other servers speak too. It also holds the settings that this API shares with the Responses API in responses.go.
 
 // chatFinish translates the reason for which an answer ended. Servers have many words for a normal end, and some give
-// none. A word that is not known here may mean that the answer broke off, so it is passed on for people to see. A reply
-// with calls needs no such care, since a call that broke off is not valid JSON.
-func chatFinish(reason string, hasCalls bool) genai.FinishReason {
+// none. A word that is not known here may mean that the answer broke off, so it is passed on for people to see. After such a
+// word, a reply's calls still count as whole if the last has arguments, since those must then be valid JSON.
+func chatFinish(reason string, calls []openai.ChatCompletionMessageToolCallUnion) genai.FinishReason {
+	passedOn := genai.FinishReason(strings.ToUpper(reason))
 	switch strings.ToLower(reason) {
 	case "", "stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "complete", "completed",
 		"tool_calls", "tool_call", "tool_use", "function_call":
 		return genai.FinishReasonStop
-	case "length", "model_length":
+	case "length", "model_length", "max_tokens":
 		return genai.FinishReasonMaxTokens
 	case "content_filter":
 		return genai.FinishReasonSafety
+	case "error", "abort", "insufficient_system_resource":
+		return passedOn
 	}
-	if hasCalls {
+	if len(calls) > 0 && calls[len(calls)-1].Function.Arguments != "" {
 		return genai.FinishReasonStop
 	}
-	return genai.FinishReason(strings.ToUpper(reason))
+	return passedOn
 }
 
 // chooseOpenAIAPI returns the configured API, or else the one that suits the server. OpenAI's current models take tools only
@@ -85,7 +88,7 @@ func chatSender(c Config) sender {
 			cached: answer.Usage.PromptTokensDetails.CachedTokens,
 			output: answer.Usage.CompletionTokens,
 		}
-		finish := chatFinish(first.FinishReason, len(first.Message.ToolCalls) > 0)
+		finish := chatFinish(first.FinishReason, first.Message.ToolCalls)
 		r := newReply(answer.Model, finish, used)
 		if fields := reasoningFields(first.Message.RawJSON()); fields != nil {
 			r.addReasoning(string(fields))
