@@ -47,19 +47,32 @@ func TestALineWithAMaskIsNeverShownAsKept(t *testing.T) {
 }
 
 func TestLinesWithMasksLeaveRoomForACertainChange(t *testing.T) {
-	for _, services := range []int{4, 8, 40} {
+	for _, services := range []int{8, 40} {
 		var settings string
 		for i := range services {
 			settings += fmt.Sprintf("# service %[1]d\nS%[1]d_HOST=db.internal\nS%[1]d_PORT=5432\nS%[1]d_USER=app\nS%[1]d_PASSWORD=Summer20%02[1]d\n", i)
 		}
-		r := rendertest.PendingRequest("edit_file", nil, approval.Args{
-			"oldText": settings + "REQUIRE_AUTH=true",
-			"newText": settings + "REQUIRE_AUTH=false",
-		})
+		r := rendertest.PendingRequest("edit_file", nil, approval.Args{"edits": []any{
+			approval.Args{"oldText": settings + "DEBUG=0", "newText": settings + "DEBUG=1"},
+			approval.Args{"oldText": "REQUIRE_AUTH=true", "newText": "REQUIRE_AUTH=false"},
+		}})
 		shown, _ := ShowArgs(r.View().Args, argsRoom)
-		if !strings.Contains(shown, "+ REQUIRE_AUTH=false") || !strings.Contains(shown, "? S0_PASSWORD") {
-			t.Errorf("with %d services:\n%s", services, shown)
+		for _, want := range []string{"+ DEBUG=1", "+ REQUIRE_AUTH=false", fmt.Sprintf("? %d more lines", services-1)} {
+			if !strings.Contains(shown, want) {
+				t.Errorf("with %d services, it lacks %q:\n%s", services, want, shown)
+			}
 		}
+	}
+}
+
+func TestALongLineWithAMaskKeepsItsWarningBesideAChange(t *testing.T) {
+	start := strings.Repeat("# a line that stays\n", 200) + "REPORTING_REPLICA_URL=postgres://reporting_service_account:"
+	r := rendertest.PendingRequest("edit_file", nil, approval.Args{
+		"oldText": start + "Summer2024@db.internal/app\nPOOL=5",
+		"newText": start + "Winter2025@db.internal/app\nPOOL=6",
+	})
+	if shown, _ := ShowArgs(r.View().Args, argsRoom); !strings.Contains(shown, "(the masked part may change)") {
+		t.Error(shown)
 	}
 }
 

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -114,7 +115,7 @@ func lineDiff(from, to string) string {
 
 // changedLines is lineDiff for a small space. It keeps one line on each side of a change, and writes "…" for the other
 // unchanged lines. Where an added line follows a removed one, the long start and end that they share are shortened.
-// The "?" lines that are not beside a change come last, so that they never take a change's room.
+// The "?" lines that are not beside a change become one last line, so that they leave room for the changes.
 func changedLines(from, to string) string {
 	lines := strings.Split(lineDiff(from, to), "\n")
 	isChange := func(i int) bool { return i >= 0 && i < len(lines) && (lines[i][0] == '-' || lines[i][0] == '+') }
@@ -129,7 +130,7 @@ func changedLines(from, to string) string {
 			removed, added := plaintext.TrimShared(line[2:], lines[i+1][2:])
 			shown = append(shown, "- "+removed)
 			lines[i+1] = "+ " + added // The next turn of the loop shows it.
-		case isChange(i):
+		case isChange(i), line[0] == '?' && isBesideChange:
 			shown = append(shown, line)
 		case isBesideChange:
 			const longestKeptLine = 80
@@ -137,6 +138,9 @@ func changedLines(from, to string) string {
 		case len(shown) == 0 || shown[len(shown)-1] != "  …":
 			shown = append(shown, "  …")
 		}
+	}
+	if len(uncertain) > 1 {
+		uncertain = []string{fmt.Sprintf("? %d more lines hold a masked part, which may change", len(uncertain))}
 	}
 	return strings.Join(append(shown, uncertain...), "\n")
 }
