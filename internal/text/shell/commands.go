@@ -74,10 +74,10 @@ func (r *reader) judgeByTable(words []word, input *word) Judgement {
 	}
 	in := program.parseArgs(arguments, input)
 	r.notePlace(program, in)
-	if program == lookUp("cd") { // pushd has the same entry
-		for _, operand := range in.operands { // Any may be the folder, since a variable before it may be empty.
-			r.folders.moveTo(in.words[operand].text)
-		}
+	if program == lookUp("cd") && len(in.operands) > 0 { // pushd has the same entry
+		r.folders.moveTo(in.words[in.operands[0]].text)
+		// With several operands, the folder depends on which of them are empty variables. So it may be any.
+		r.folders.inSettings = r.folders.inSettings || len(in.operands) > 1
 	}
 	ofProgram, matched := program.judge(name, in) // matched is nil unless one of the program's rules surely matches
 	found = ofProgram.Worse(found)

@@ -8,14 +8,18 @@ import (
 // This file follows a script from folder to folder, to tell whether it changes a coding agent's settings. Such a change
 // could turn the agent's hook off, so it is never Local.
 
-// maxFolders is how many of a script's latest folders are remembered.
-const maxFolders = 8
+const (
+	// maxFolders is how many of a script's latest folders are remembered.
+	maxFolders = 8
+	// maxJoinedBytes bounds the work of following one script. Past it, any change may be one to the settings.
+	maxJoinedBytes = 4 << 20
+)
 
 // folders is where a script may be working. A cd may fail, or last only as long as a subshell. So the folders that the
 // script has moved out of still count.
 type folders struct {
 	paths      []string // the latest is last, and there is always one
-	inSettings bool     // one of them, even a forgotten one, is a folder of settings, such as .claude
+	inSettings bool     // one of them, even a forgotten one, may be a folder of settings, such as .claude
 	// joinedBytes counts the bytes of the folders, once for each word that has been joined to them.
 	joinedBytes int
 }
@@ -33,7 +37,7 @@ func (f *folders) mayJoin(words int) bool {
 	for _, dir := range f.paths {
 		f.joinedBytes += words * len(dir)
 	}
-	return f.joinedBytes <= maxJudgedBytes
+	return f.joinedBytes <= maxJoinedBytes
 }
 
 // moveTo records a cd.
