@@ -126,14 +126,12 @@ func (s groupState) find(g Group) *incident {
 // apply records a notification in an incident and in s. It returns the alerts that joined, resolved or started again.
 func (s groupState) apply(g Group, to *incident) (changed []alert) {
 	to.Heard = time.Now()
-	wasOpen := len(to.Firing) > 0
-	hasLateCopy := false
+	wasOpen := len(to.Firing) > 0 || g.Status == "firing"
 	for _, a := range g.Alerts {
 		name := a.name()
 		_, alreadyResolved := s.Resolved[a.occurrence()]
 		wasFiring := to.Firing[name] != ""
 		fires := a.firing() && !alreadyResolved // A late copy does not count.
-		hasLateCopy = hasLateCopy || (a.firing() && alreadyResolved)
 		resolved := wasFiring && !a.firing()
 		joined := !wasFiring && fires
 		// A later start may be a new outage, if the end of the earlier one was never sent.
@@ -157,8 +155,7 @@ func (s groupState) apply(g Group, to *incident) (changed []alert) {
 		clear(to.Firing)
 	}
 	delete(to.Firing, hiddenAlerts)
-	isOpen := wasOpen || len(to.Firing) > 0 || (g.Status == "firing" && !hasLateCopy)
-	if g.mayHideFiring() && isOpen { // The sender cut alerts from its list, and those may still fire.
+	if g.mayHideFiring() && wasOpen { // The sender cut alerts from its list, and those may still fire.
 		to.Firing[hiddenAlerts] = hiddenAlerts
 	}
 	return changed

@@ -63,13 +63,13 @@ func lateNews(id string, g Group, alerts []alert) conversation.Message {
 	}
 }
 
-// openThreadFor gives news a thread of its own, unless too many have opened lately. It is then dropped, since an alert
-// that really fires is sent again, and counts as firing once lateFor has passed.
+// openThreadFor gives news a thread of its own, unless too many such threads have opened lately. It is then dropped,
+// since an alert that really fires is sent again, and counts as firing once lateFor has passed.
 func (r *Receiver) openThreadFor(ctx context.Context, commit *work.Commit, news conversation.Message) error {
 	return r.withStormState(ctx, commit, func(state *stormState) error {
-		if len(state.Opened) < threadsPerWindow {
+		if len(state.OpenedForLate) < threadsPerWindow {
 			r.Intake.Begin(commit, intake.Start{Key: rand.Text(), Summary: news.Shown, Prompt: news.Text, PeopleOnly: true})
-			state.Opened = append(state.Opened, time.Now())
+			state.OpenedForLate = append(state.OpenedForLate, time.Now())
 		}
 		return nil
 	})

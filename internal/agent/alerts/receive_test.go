@@ -2,6 +2,7 @@ package alerts
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -76,8 +77,9 @@ func TestHowManyThreadsLateCopiesOpen(t *testing.T) {
 	}{
 		"its group has a thread":  {[]Group{besideAnother(resolved), besideAnother(firing)}, 1},
 		"its group gets a thread": {[]Group{resolved, besideAnother(firing)}, 1},
-		"its list was cut":        {[]Group{cut, resolved, cut}, 1},
+		"a cut list hides others": {[]Group{cut, resolved, cut}, 2},
 		"there are many":          {manyGroups, threadsPerWindow},
+		"real alerts follow many": {slices.Concat(manyGroups, []Group{about("b", "firing", "09:00"), about("c", "firing", "09:00")}), threadsPerWindow + 2},
 	} {
 		threads := map[string]bool{}
 		for _, m := range receive(t, c.notifications...).messages {

@@ -31,6 +31,8 @@ type stormState struct {
 	Firing map[string]int `json:"firing"`          // how many incidents still fire, by each storm's conversation
 	// Groups holds the group's ID for each incident that Firing counts. An older store may lack some.
 	Groups map[string][]string `json:"groups,omitempty"`
+	// OpenedForLate is like Opened, for threads that only tell of a late copy. Those begin no storm.
+	OpenedForLate []time.Time `json:"opened_for_late,omitempty"`
 }
 
 // storms holds the one stormState, whose ID is "". It is saved only when an incident begins or ends, so it must
@@ -50,7 +52,9 @@ func (r *Receiver) withStormState(ctx context.Context, commit *work.Commit, chan
 	if state.Groups == nil {
 		state.Groups = map[string][]string{}
 	}
-	state.Opened = slices.DeleteFunc(state.Opened, func(at time.Time) bool { return time.Since(at) > stormWindow })
+	isOld := func(at time.Time) bool { return time.Since(at) > stormWindow }
+	state.Opened = slices.DeleteFunc(state.Opened, isOld)
+	state.OpenedForLate = slices.DeleteFunc(state.OpenedForLate, isOld)
 	if err := change(state); err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ type Message struct {
 	// requests, with Text as the reason, and begins no turn.
 	Resolves bool `json:"resolves,omitempty"`
 	// PeopleOnly is set on news or a thread's opening that begins no turn. The agent is given its Text along with
-	// the next message that does.
+	// the next message that does, unless a stop or a message that Resolves comes first.
 	PeopleOnly bool `json:"people_only,omitempty"`
 	// Post is where a person wrote it.
 	Post *Post `json:"post,omitempty"`

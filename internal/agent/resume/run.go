@@ -188,7 +188,7 @@ func (r *run) conclude(ctx context.Context) (*work.Reschedule, error) {
 	case plan == nil: // The turn is over. The conversation is next due when it is to be deleted.
 		if !r.spoke {
 			r.nextCommit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.GaveUp, Text: "the agent finished without an answer"})
-			// A failed turn may be tried again, which must not repeat a change. So one that parked a call has not failed.
+			// A failed turn may be tried again, and could then repeat a change. So after a parked call, silence is no failure.
 			w.conv.Failed = len(w.conv.Turn.Plan) == 0
 		}
 		w.conv.Turn = nil
