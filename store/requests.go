@@ -157,7 +157,8 @@ func (s *Store) requestsInIndexes(ctx context.Context, keys []string) iter.Seq2[
 		var lastScore float64
 		seen := map[string]bool{}
 		for {
-			page, err := s.indexPage(ctx, keys, lastScore, pageSize+len(seen))
+			limit := pageSize + len(seen)
+			page, err := s.indexPage(ctx, keys, lastScore, limit)
 			if err != nil {
 				yield(nil, err)
 				return
@@ -191,6 +192,9 @@ func (s *Store) requestsInIndexes(ctx context.Context, keys []string) iter.Seq2[
 				if !yield(unpackRequest(stored, ids[i])) {
 					return
 				}
+			}
+			if len(page) < limit { // That was the end. Looking again would never finish while new requests keep coming.
+				return
 			}
 		}
 	}

@@ -235,8 +235,12 @@ func (s *Service) ShowFreezes(ctx context.Context) error {
 
 // lapseFrozen lapses every approved request that a freeze covers. It skips an unreadable request, which cannot run.
 func lapseFrozen(ctx context.Context, store Store, scopesOfRequest scopeLister) error {
+	freezes, err := ReadFreezes(ctx, store)
+	if err != nil || len(freezes) == 0 {
+		return err
+	}
 	for r, err := range store.OpenRequests(ctx) {
-		if err == nil && r.State == approval.Approved {
+		if err == nil && r.State == approval.Approved && freezes.covering(scopesOfRequest(r)) != "" {
 			err = lapseIfFrozen(ctx, store, r.ID, scopesOfRequest)
 		}
 		if err != nil && !errors.Is(err, work.ErrUnreadable) {
@@ -262,7 +266,8 @@ func lapseIfFrozen(ctx context.Context, store Store, id string, scopesOfRequest 
 		if r.State != approval.Approved || freezes.covering(scopesOfRequest(r)) == "" {
 			return nil
 		}
-		commit := &work.Commit{Label: work.LabelAdmin, WaitForRedisReplicas: true}
+		// This need not wait for the Redis replicas, since the end of the freeze comes later and does.
+		commit := &work.Commit{Label: work.LabelAdmin}
 		Change{commit: commit, now: now}.lapse(r, frozenBeforeStart)
 		err = store.Commit(ctx, commit)
 		if !errors.Is(err, work.ErrStale) {

@@ -1,11 +1,14 @@
 package requests_test
 
 import (
+	"context"
 	"errors"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/requests"
@@ -91,5 +94,42 @@ func TestADenialByAFreezeIsToldFromOneByPolicy(t *testing.T) {
 		if !calls.IsBlockOrFreeze(reason) || !strings.HasSuffix(reason, "by ana: trouble.") {
 			t.Error(reason)
 		}
+	}
+}
+
+// busyStore counts the plans that are read, and opens one more request for each that a listing yields.
+type busyStore struct {
+	*harness
+	plansRead, listed int
+}
+
+func (s *busyStore) Plan(ctx context.Context, id string) (approval.Plan, time.Time, error) {
+	s.plansRead++
+	return s.harness.Plan(ctx, id)
+}
+
+func (s *busyStore) OpenRequests(ctx context.Context) iter.Seq2[*approval.Request, error] {
+	return func(yield func(*approval.Request, error) bool) {
+		for r, err := range s.harness.OpenRequests(ctx) {
+			s.listed++
+			if s.listed > 100 || !yield(r, err) {
+				return
+			}
+			s.open("scale")
+		}
+	}
+}
+
+// Slack gives the command under three seconds, however busy the rest of the bot is.
+func TestEndingAFreezeDoesNotWaitForOtherWork(t *testing.T) {
+	d := freezable(t)
+	for range 3 {
+		d.do(d.open("scale"), "ben approves 1")
+	}
+	must(requests.Freeze(t.Context(), d, order("rule:big trouble")))
+	busy := &busyStore{harness: d}
+	must(requests.Unfreeze(t.Context(), busy, order("rule:big")))
+	if busy.plansRead != 0 || busy.listed != 3 {
+		t.Errorf("it listed %d requests, and read %d plans that the freeze does not cover", busy.listed, busy.plansRead)
 	}
 }
