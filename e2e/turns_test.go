@@ -37,29 +37,29 @@ func TestALaterCardQuotesNoSecretThatAnEarlierOneHid(t *testing.T) {
 	lacks(t, jsonval.Compact(w.WholeAudit()), password)
 }
 
-func TestATaskThatEndsWithoutAnAnswerHasFailed(t *testing.T) {
-	w, bot := start(t, rig.Options{})
-	plan := w.Model.Plan(rig.Say(" "))
+// stateOfUnansweredTask sends a task, waits for it to end without an answer, and returns what the API then says of it.
+func stateOfUnansweredTask(w *rig.World, bot *rig.Bot, plan string) string {
+	w.T.Helper()
 	_, body := bot.Fetch("POST", "/v1/tasks", jsonval.Compact(rig.Args{"text": plan}))
 	var task struct{ ID string }
 	w.Must(json.Unmarshal([]byte(body), &task))
 	w.Reply(w.Said(rig.Approvals, plan), "without an answer")
 
 	_, state := bot.Fetch("GET", "/v1/tasks/"+task.ID, "")
-	contains(t, state, `"failed"`)
+	return state
+}
+
+func TestATaskThatEndsWithoutAnAnswerHasFailed(t *testing.T) {
+	w, bot := start(t, rig.Options{})
+	plan := w.Model.Plan(rig.Say(" "))
+	contains(t, stateOfUnansweredTask(w, bot, plan), `"failed"`)
 }
 
 // Whoever sees a task fail may send it again, and a failed alert is looked at again.
 func TestATaskWhoseChangeRanHasNotFailedForLackOfAnAnswer(t *testing.T) {
 	w, bot := start(t, rig.Options{Policy: "on_mutation: apply"})
 	plan := w.Model.Plan(scale(2), rig.Say(" "))
-	_, body := bot.Fetch("POST", "/v1/tasks", jsonval.Compact(rig.Args{"text": plan}))
-	var task struct{ ID string }
-	w.Must(json.Unmarshal([]byte(body), &task))
-	w.Reply(w.Said(rig.Approvals, plan), "without an answer")
-
-	_, state := bot.Fetch("GET", "/v1/tasks/"+task.ID, "")
-	contains(t, state, `"state":"done"`)
+	contains(t, stateOfUnansweredTask(w, bot, plan), `"state":"done"`)
 	w.Ran(scaledTo2)
 }
 

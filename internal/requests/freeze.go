@@ -107,7 +107,7 @@ func unfreeze(ctx context.Context, store Store, o Order, scopesOfRequest scopeLi
 		return freezes, ErrNotFrozen
 	}
 	// What was approved before the freeze must not run after it.
-	if err := lapseFrozen(ctx, store, scopesOfRequest); err != nil {
+	if err := lapseFrozen(ctx, store, freezes, scopesOfRequest); err != nil {
 		return freezes, err
 	}
 	const noSentence, noReason = "", ""
@@ -213,11 +213,11 @@ func (s *Service) Unfreeze(ctx context.Context, o Order) (Freezes, error) {
 // ShowFreezes lapses the approved requests that a freeze covers. It also stores in each pending request which freeze covers
 // it now, if any, so that its card shows that. Call it after each freeze and unfreeze, and again after an error.
 func (s *Service) ShowFreezes(ctx context.Context) error {
-	if err := lapseFrozen(ctx, s.cfg.Store, s.freezeScopes); err != nil {
-		return err
-	}
 	freezes, err := ReadFreezes(ctx, s.cfg.Store)
 	if err != nil {
+		return err
+	}
+	if err := lapseFrozen(ctx, s.cfg.Store, freezes, s.freezeScopes); err != nil {
 		return err
 	}
 	_, err = changeEachOpen(ctx, s.cfg.Store, work.Commit{Label: work.LabelDelivery}, func(c Change, r *approval.Request) {
@@ -233,11 +233,10 @@ func (s *Service) ShowFreezes(ctx context.Context) error {
 	return err
 }
 
-// lapseFrozen lapses every approved request that a freeze covers. It skips an unreadable request, which cannot run.
-func lapseFrozen(ctx context.Context, store Store, scopesOfRequest scopeLister) error {
-	freezes, err := ReadFreezes(ctx, store)
-	if err != nil || len(freezes) == 0 {
-		return err
+// lapseFrozen lapses every approved request that one of freezes covers. It skips an unreadable request, which cannot run.
+func lapseFrozen(ctx context.Context, store Store, freezes Freezes, scopesOfRequest scopeLister) error {
+	if len(freezes) == 0 {
+		return nil
 	}
 	for r, err := range store.OpenRequests(ctx) {
 		if err == nil && r.State == approval.Approved && freezes.covering(scopesOfRequest(r)) != "" {

@@ -35,8 +35,8 @@ type stormState struct {
 	OpenedForLate []time.Time `json:"opened_for_late,omitempty"`
 }
 
-// storms holds the one stormState, whose ID is "". It is saved only when an incident begins or ends, so it must
-// outlast a long storm in which none does.
+// storms holds the one stormState, whose ID is "". It is saved only when an incident begins or ends, or a late
+// copy has no thread. So it must outlast a long storm in which none of that happens.
 var storms = work.Kind[stormState]{Prefix: "alerts", Life: work.IdempotencyKeyLife}
 
 // withStormState reads the stormState, lets change modify it, and adds the result to commit.

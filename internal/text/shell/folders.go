@@ -42,8 +42,8 @@ func (f *folders) mayJoin(words int) bool {
 
 // moveTo records a cd.
 func (f *folders) moveTo(target string) {
-	beforeVariable, _, _ := strings.Cut(target, "$") // where it leads if a variable in it is empty
-	f.inSettings = f.mayChangeSettings(target) || f.mayChangeSettings(beforeVariable)
+	beforeVariable, _, hasVariable := strings.Cut(target, "$") // where it leads if a variable in it is empty
+	f.inSettings = f.mayChangeSettings(target) || (hasVariable && f.mayChangeSettings(beforeVariable))
 	if f.inSettings {
 		return // From now on, the paths make no difference.
 	}
